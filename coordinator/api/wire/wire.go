@@ -1,0 +1,49 @@
+// Package wire holds the paths and JSON bodies of the admin and monitor APIs,
+// shared by the servers and their clients.
+package wire
+
+// Path prefixes of the two listeners.
+const (
+	AdminPath   = "/api/v1/admin"
+	MonitorPath = "/api/v1/monitor"
+)
+
+// Request headers.
+const (
+	// KeyHeader carries an API key; so does "Authorization: Bearer".
+	KeyHeader = "X-API-Key"
+	// IdempotencyHeader names a post, so that sending it again, to any member,
+	// answers with the rollout that it already started.
+	IdempotencyHeader = "Idempotency-Key"
+)
+
+// Error is the body of every refusal.
+type Error struct {
+	Message string `json:"error"`
+	Code    Code   `json:"code,omitempty"`
+	// ValidationErrors lists every fault of a refused document.
+	ValidationErrors []string `json:"validation_errors,omitempty"`
+	// Replacements lists the changes that cannot be made while running.
+	Replacements []Replacement `json:"replacements,omitempty"`
+	Warnings     []string      `json:"warnings,omitempty"`
+}
+
+// Code tells apart, for programs, refusals that share a status.
+type Code string
+
+// The refusals that a caller may want to act on.
+const (
+	CodeInvalid             Code = "invalid"
+	CodeBusy                Code = "busy"
+	CodeStale               Code = "stale"
+	CodeReplacementRequired Code = "replacement_required"
+	CodeFinal               Code = "final"
+	CodeNoQuorum            Code = "no_quorum"
+	CodeUnsupported         Code = "unsupported"
+)
+
+// Replacement is a change that cannot be made while running.
+type Replacement struct {
+	Class  string `json:"class"`
+	Detail string `json:"detail"`
+}
