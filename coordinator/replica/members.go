@@ -1,0 +1,161 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// ErrNoSuccessor means that no other voter is in touch to take the lead.
+var ErrNoSuccessor = errors.New("no other member is in touch to take over")
+
+// Bootstrap founds the group. Every founder calls it with the same members, in
+// any order. On a replica that has state it does nothing.
+func (g *Group) Bootstrap(members []string) error {
+	if g.HasState() {
+		return nil
+	}
+	if !slices.Contains(members, g.id) {
+		return fmt.Errorf("member %q is not in the roster %q", g.id, members)
+	}
+	var roster raft.Configuration
+	for _, id := range slices.Sorted(slices.Values(members)) {
+		roster.Servers = append(roster.Servers, raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(id)})
+	}
+	if err := g.raft.BootstrapCluster(roster).Error(); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+		return fmt.Errorf("found the group: %w", err)
+	}
+	g.Join()
+	g.changed.fire()
+	g.leadIfAlone()
+	return nil
+}
+
+// Join lets a replica with no state hear from an existing group, which adds it
+// with AddVoter. An id that voted before must have been removed first.
+func (g *Group) Join() { g.admitted.Store(true) }
+
+// Members lists the voters in order, as of the latest entry in the local log.
+func (g *Group) Members() []string {
+	var ids []string
+	for _, server := range g.raft.GetConfiguration().Configuration().Servers {
+		if server.Suffrage == raft.Voter {
+			ids = append(ids, string(server.ID))
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// replicatesTo is also true of a member that is catching up to become a voter.
+func (g *Group) replicatesTo(member raft.ServerID) bool {
+	return slices.ContainsFunc(g.raft.GetConfiguration().Configuration().Servers, func(s raft.Server) bool { return s.ID == member })
+}
+
+// LastContact gives, on the leader, when each other voter last answered in this
+// term: the zero time if it has not. Elsewhere it is nil.
+func (g *Group) LastContact() map[string]time.Time {
+	term, leading := g.LeaderTerm()
+	if !leading {
+		return nil
+	}
+	contacts := map[string]time.Time{}
+	for _, id := range g.Members() {
+		if id != g.id {
+			contacts[id] = g.transport.progressOf(id, term).contact
+		}
+	}
+	return contacts
+}
+
+type voterChange struct {
+	Member string
+	Remove bool
+}
+
+// AddVoter adds a member that has called Join, from any member. The newcomer
+// gets its vote only once it has caught up, so one that is absent or slow cannot
+// cost the quorum. After ErrOutcomeUnknown it goes on catching up: call again,
+// or RemoveVoter.
+func (g *Group) AddVoter(ctx context.Context, member string) error {
+	_, err := askLeader(ctx, g, callVoters, voterChange{Member: member})
+	return err
+}
+
+// RemoveVoter removes a member, dead or alive, from any member.
+func (g *Group) RemoveVoter(ctx context.Context, member string) error {
+	_, err := askLeader(ctx, g, callVoters, voterChange{Member: member, Remove: true})
+	return err
+}
+
+func (g *Group) changeVoters(ctx context.Context, _ string, change voterChange) (struct{}, error) {
+	id, address := raft.ServerID(change.Member), raft.ServerAddress(change.Member)
+	term := g.Term()
+	last := func() raft.IndexFuture { return g.raft.AddVoter(id, address, 0, g.timeout) }
+	switch voters := g.Members(); {
+	case change.Member == "":
+		return struct{}{}, errors.New("the member id is empty")
+	case change.Remove && slices.Equal(voters, []string{change.Member}):
+		return struct{}{}, fmt.Errorf("cannot remove %q, the last member", change.Member)
+	case change.Remove:
+		last = func() raft.IndexFuture { return g.raft.RemoveServer(id, 0, g.timeout) }
+	case !slices.Contains(voters, change.Member):
+		added, err := await(ctx, g, func() raft.IndexFuture { return g.raft.AddNonvoter(id, address, 0, g.timeout) })
+		if err != nil {
+			return struct{}{}, err
+		}
+		for g.transport.progressOf(change.Member, term).matched < added.Index() {
+			if !pause(ctx, retryPause, nil) {
+				return struct{}{}, fmt.Errorf("%w: %q has not caught up", ErrOutcomeUnknown, change.Member)
+			}
+		}
+	}
+	_, err := await(ctx, g, last)
+	return struct{}{}, err
+}
+
+// TransferLeadership hands the lead to the most advanced voter that is in
+// touch, and returns once another member is known to lead. On a member that
+// does not lead it does nothing.
+func (g *Group) TransferLeadership(ctx context.Context) error {
+	ctx, cancel := g.bound(ctx)
+	defer cancel()
+	failed := map[string]bool{}
+	for attempted := false; ; {
+		changed := g.Changed()
+		term, leading := g.LeaderTerm()
+		if leader := g.Leader(); !leading && (!attempted || leader != "" && leader != g.id) {
+			return nil
+		}
+		if leading {
+			successor := g.successor(term, failed)
+			if successor == "" {
+				return ErrNoSuccessor
+			}
+			// Raft's own choice ignores liveness, and its nil only says that
+			// this member stepped down; so the outcome is read from the state.
+			_, _ = await(ctx, g, func() raft.Future {
+				return g.raft.LeadershipTransferToServer(raft.ServerID(successor), raft.ServerAddress(successor))
+			})
+			attempted, failed[successor] = true, true
+		}
+		if !pause(ctx, retryPause, changed) {
+			return fmt.Errorf("hand over the lead: %w", ctx.Err())
+		}
+	}
+}
+
+func (g *Group) successor(term uint64, failed map[string]bool) (best string) {
+	var furthest uint64
+	for _, id := range g.Members() {
+		p := g.transport.progressOf(id, term)
+		if !failed[id] && !p.silent && time.Since(p.contact) < electionTimeout && p.matched >= furthest {
+			best, furthest = id, p.matched
+		}
+	}
+	return best
+}
