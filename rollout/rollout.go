@@ -103,6 +103,18 @@ func (r Rollout) Succeeded() bool {
 	return r.State == Confirmed || r.State == Committed && !r.Trial()
 }
 
+// Path returns the states that the rollout has been in, ending with its present one.
+func (r Rollout) Path() []State {
+	path := []State{Proposed}
+	if !r.StagingAt.IsZero() {
+		path = append(path, Staging)
+	}
+	if !r.CommittedAt.IsZero() {
+		path = append(path, Committed)
+	}
+	return slices.Compact(append(path, r.State))
+}
+
 // Votes returns one vote for each member of the epoch, sorted by member.
 func (r Rollout) Votes() []Vote {
 	return slices.DeleteFunc(r.Ballot[:], func(v Vote) bool { return v.Member == "" })

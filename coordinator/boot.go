@@ -1,0 +1,117 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/cohort-bridge/cohort/fsm"
+)
+
+const (
+	// bootCatchUp is how long a member waits for the log before it runs its local copy.
+	bootCatchUp = 3 * time.Second
+	// catchUpRetry spaces out attempts to catch up.
+	catchUpRetry = 100 * time.Millisecond
+)
+
+// Boot swaps the data plane to the last confirmed config, never a trial, and
+// from then on keeps it in step with the log. If the log is out of reach for
+// three seconds, it runs the local copy until the member has caught up. Call it
+// once, after Form. The context covers only the call.
+func (m *Member) Boot(ctx context.Context) error {
+	if !m.identity.load().HasLog {
+		return errors.New("boot: the cohort has not formed")
+	}
+	m.spawn(m.join)
+	m.spawn(m.stopIfRefused)
+
+	// A member that never got a copy has nothing to fall back on.
+	var giveUp time.Time
+	if m.localCopy.load().Version != 0 {
+		giveUp = m.deadline(bootCatchUp)
+	}
+	standing := Final
+	select {
+	case <-m.caughtUp:
+	case <-at(giveUp):
+		standing = Provisional
+	case <-m.Done():
+		return context.Cause(m.life)
+	case <-ctx.Done():
+		return fmt.Errorf("catch up with the cohort: %w", ctx.Err())
+	}
+
+	config := m.confirmed(m.state.View())
+	f := &follower{m: m, staged: map[uint64]bool{}, saved: m.localCopy.load().Version}
+	if err := f.stage(config); err != nil {
+		return fmt.Errorf("build the confirmed config, version %d: %w", config.Version, err)
+	}
+	level, message := slog.LevelInfo, "booting on the confirmed config"
+	if standing == Provisional {
+		level, message = slog.LevelWarn, "no quorum in reach; booting on the local copy of the confirmed config"
+	}
+	m.event(level, "boot", message,
+		"generation", config.Version, "version", config.Version, "trial", false, "standing", standing)
+	f.swap(config, standing)
+
+	m.spawn(f.run)
+	m.spawn(m.speak)
+	m.spawn(m.coordinate)
+	return nil
+}
+
+// join catches up with the log, founding the cohort in it if nobody has. Until
+// then the FSM is replaying the past, and nothing may act on it.
+func (m *Member) join(ctx context.Context) {
+	for {
+		err := m.group.CatchUp(ctx)
+		view := m.state.View()
+		if err == nil && view.Formed() {
+			if !slices.ContainsFunc(view.Roster, m.isSelf) {
+				m.stop(m.wiped())
+				return
+			}
+			close(m.caughtUp)
+			return
+		}
+		if founding, first := m.founding(), m.localCopy.load(); err == nil && first.Digest == founding.Digest {
+			_, err = m.submit(ctx, fsm.Command{Document: first.Document, Form: &fsm.Form{
+				CohortID: founding.CohortID, Roster: founding.Roster, Digest: founding.Digest,
+				Actor: "file", At: time.Now().UTC(),
+			}})
+			if err == nil {
+				continue
+			}
+		}
+		if !pause(ctx, catchUpRetry) {
+			return
+		}
+	}
+}
+
+// stopIfRefused tells a member that is shut out from one that is merely alone,
+// which would run its local copy for ever. The greeting also wakes peers that are
+// still forming.
+func (m *Member) stopIfRefused(ctx context.Context) {
+	for {
+		if err := m.refusal(m.greetAll(ctx, fsm.IDs(m.Roster()), m.greeting(false))); err != nil {
+			m.stop(err)
+		}
+		if !pause(ctx, greetTimeout) || m.isCaughtUp() {
+			return
+		}
+	}
+}
+
+func (m *Member) isCaughtUp() bool {
+	select {
+	case <-m.caughtUp:
+		return true
+	default:
+		return false
+	}
+}
