@@ -12,8 +12,9 @@
 //	required:"true"  the key must be present and not empty
 //	secret:"true"    the value never appears in a message, diff or reply
 //	min:"1" max:"9"  bounds of a number or a duration
-//	inert:"reason"   accepted with a notice, since it tunes nothing here
+//	inert:"reason"   accepted with a notice, then reset to its default
 //	unordered:"true" the order of the list has no meaning
+//	literal:"true"   no references: every member must read the same value
 //
 // A field is a string, bool, number, time.Duration, Value, an
 // encoding.TextUnmarshaler, or a struct, pointer, slice or string-keyed map of
@@ -149,8 +150,7 @@ type StoreBackend struct {
 
 // StoreOptions are the options of GoBridge's databases.
 type StoreOptions struct {
-	// Retention promises behaviour, so it is for the store to honour or refuse.
-	Retention *time.Duration `yaml:"retention" min:"-2562047h" doc:"Outbox: how long delivered ids are remembered (1h; negative is forever). DLQ: how long entries are kept (until deleted)."`
+	Retention *time.Duration `yaml:"retention" min:"-2562047h" doc:"Outbox only: how long delivered ids are remembered; 1h if absent, forever if negative."`
 
 	Path                     string        `yaml:"path" inert:"every store lives in the replicated log"`
 	TableName                string        `yaml:"table_name" inert:"every store lives in the replicated log"`

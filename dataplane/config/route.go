@@ -44,13 +44,13 @@ const (
 
 // Route carries messages from a receiver to bindings.
 type Route struct {
-	ID                 string        `yaml:"id" required:"true" doc:"The name of the route."`
-	ReceiverID         string        `yaml:"receiver_id" required:"true" doc:"The source."`
-	Bindings           []string      `yaml:"bindings" required:"true" doc:"The destinations."`
+	ID                 string        `yaml:"id" required:"true" literal:"true" doc:"The name of the route."`
+	ReceiverID         string        `yaml:"receiver_id" required:"true" literal:"true" doc:"The source."`
+	Bindings           []string      `yaml:"bindings" required:"true" literal:"true" doc:"The destinations."`
 	DeliveryMode       DeliveryMode  `yaml:"delivery_mode" default:"direct_hold" enum:"direct_hold,shared_outbox" doc:"Acknowledge the source once the destination has the message, or once the outbox has."`
 	DispatchMode       DispatchMode  `yaml:"dispatch_mode" default:"single" enum:"single,fan_out" doc:"Send to one binding, or to all."`
 	TrustBridgeHeaders bool          `yaml:"trust_bridge_headers" doc:"Keep the x-bridge.* headers that another bridge propagated."`
-	Processors         []string      `yaml:"processors" doc:"The processors to apply, in order."`
+	Processors         []string      `yaml:"processors" literal:"true" doc:"The processors to apply, in order."`
 	Policy             Policy        `yaml:"policy" doc:"Limits, retries and failures."`
 	Session            *RouteSession `yaml:"session" doc:"The lease of the route's exclusive session."`
 	Resolver           *Resolver     `yaml:"resolver" doc:"How a message picks its binding."`
@@ -84,8 +84,8 @@ type Backoff struct {
 
 // RouteSession tunes the lease of a route's exclusive session. A zero duration is unset.
 type RouteSession struct {
-	SessionID            string        `yaml:"session_id" required:"true" doc:"The leased session."`
-	SenderID             string        `yaml:"sender_id" required:"true" doc:"The sender that drains the outbox."`
+	SessionID            string        `yaml:"session_id" required:"true" literal:"true" doc:"The leased session."`
+	SenderID             string        `yaml:"sender_id" required:"true" literal:"true" doc:"The sender that drains the outbox."`
 	LeaseTTL             time.Duration `yaml:"lease_ttl" min:"5s" doc:"How long a lease outlives its last renewal."`
 	StepDownGrace        time.Duration `yaml:"step_down_grace" doc:"How long an owner may drain before it releases the lease."`
 	ConnectAfterLease    bool          `yaml:"connect_after_lease" default:"true" doc:"Only true: a standby stays offline."`
@@ -120,6 +120,17 @@ type DurationOrOff struct {
 	After time.Duration
 }
 
+func (d DurationOrOff) String() string {
+	switch {
+	case d.Off:
+		return "off"
+	case d.After == 0:
+		return "unset"
+	default:
+		return d.After.String()
+	}
+}
+
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *DurationOrOff) UnmarshalText(text []byte) error {
 	if strings.EqualFold(string(text), "off") {
@@ -148,15 +159,15 @@ const (
 // Resolver picks among a route's bindings.
 type Resolver struct {
 	Type           ResolverType      `yaml:"type" required:"true" enum:"rules,header_map,all,static" doc:"The first matching rule, a header's value, every binding, or the first."`
-	DefaultBinding string            `yaml:"default_binding" doc:"The binding of a message that matches nothing; without one it fails."`
+	DefaultBinding string            `yaml:"default_binding" literal:"true" doc:"The binding of a message that matches nothing; without one it fails."`
 	HeaderKey      string            `yaml:"header_key" doc:"The header that header_map looks up."`
-	HeaderMap      map[string]string `yaml:"header_map" doc:"Bindings by header value."`
+	HeaderMap      map[string]string `yaml:"header_map" literal:"true" doc:"Bindings by header value."`
 	Rules          []Rule            `yaml:"rules" doc:"The rules, tried in order."`
 }
 
 // Rule picks a binding when all its conditions hold.
 type Rule struct {
-	BindingID string      `yaml:"binding_id" required:"true" doc:"The binding to pick."`
+	BindingID string      `yaml:"binding_id" required:"true" literal:"true" doc:"The binding to pick."`
 	Match     []Condition `yaml:"match" doc:"Conditions that must all hold; none matches every message."`
 }
 

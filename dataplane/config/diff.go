@@ -1,0 +1,154 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// ChangeKind says what happened to a value.
+type ChangeKind string
+
+// The kinds of change.
+const (
+	Added   ChangeKind = "added"
+	Removed ChangeKind = "removed"
+	Changed ChangeKind = "changed"
+)
+
+// Change is one difference in meaning between two documents. Path names entries
+// by id, as in sessions[mqtt].options.session.keep_alive. Before and After are
+// redacted, and both are empty when a whole entry or block comes or goes.
+type Change struct {
+	Kind   ChangeKind `json:"kind"`
+	Path   string     `json:"path"`
+	Before string     `json:"before,omitempty"`
+	After  string     `json:"after,omitempty"`
+}
+
+func (c Change) String() string {
+	switch {
+	case c.Kind == Changed && c.Before != c.After:
+		return c.Path + ": " + cmp.Or(c.Before, "...") + " -> " + cmp.Or(c.After, "...")
+	case c.Kind == Changed || c.Before+c.After == "":
+		return c.Path + ": " + string(c.Kind)
+	default:
+		return c.Path + ": " + string(c.Kind) + " " + c.Before + c.After
+	}
+}
+
+// Diff lists how after differs from before, sorted by path; it is empty when
+// their digests are equal. An added entry is followed by its values that are not
+// defaults. A nil document has nothing in it.
+func Diff(c Catalog, before, after *Document) ([]Change, error) {
+	var facts [2][]fact
+	for i, d := range []*Document{before, after} {
+		if d != nil {
+			var err error
+			if facts[i], err = d.meaning(c); err != nil {
+				return nil, err
+			}
+		}
+	}
+	unmatched := make(map[string]fact, len(facts[0]))
+	for _, f := range facts[0] {
+		unmatched[f.path] = f
+	}
+
+	var changes []Change
+	for _, f := range facts[1] {
+		old, existed := unmatched[f.path]
+		delete(unmatched, f.path)
+		if existed && old.value != f.value {
+			changes = append(changes, Change{Changed, f.path, old.shown, f.shown})
+		} else if !existed && !f.isDefault && !strings.HasSuffix(f.path, "].id") {
+			changes = append(changes, Change{Kind: Added, Path: f.path, After: f.shown})
+		}
+	}
+	for _, f := range facts[0] {
+		_, removed := unmatched[f.path]
+		if removed && !f.isDefault && !hasAncestor(f.path, unmatched) {
+			changes = append(changes, Change{Kind: Removed, Path: f.path, Before: f.shown})
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Path, b.Path) })
+	return changes, nil
+}
+
+func hasAncestor(path string, facts map[string]fact) bool {
+	for path != "" {
+		path = parentPath(path)
+		if _, found := facts[path]; found {
+			return true
+		}
+	}
+	return false
+}
+
+// ReplacementClass names a kind of change that cannot be made live.
+type ReplacementClass string
+
+// The replacement-required classes.
+const (
+	ReplaceBridgeID        ReplacementClass = "bridge_id"
+	ReplaceDeploymentMode  ReplacementClass = "deployment_mode"
+	ReplaceRolloutMode     ReplacementClass = "cluster_rollout"
+	ReplaceSessionIdentity ReplacementClass = "durable_session_identity"
+)
+
+// Replacement is a change that needs the operator to ask for a replacement.
+type Replacement struct {
+	Class ReplacementClass `json:"class"`
+	Path  string           `json:"path"`
+}
+
+func (r Replacement) String() string { return string(r.Class) + " (" + r.Path + ")" }
+
+// Replacements lists the replacement-required changes between two configs,
+// which must both come from Resolve or both from Check.
+func Replacements(before, after *Config) []Replacement {
+	var found []Replacement
+	note := func(changed bool, class ReplacementClass, path string) {
+		if changed {
+			found = append(found, Replacement{class, path})
+		}
+	}
+	note(before.Bridge.ID != after.Bridge.ID, ReplaceBridgeID, "bridge.id")
+	note(before.Bridge.DeploymentMode != after.Bridge.DeploymentMode, ReplaceDeploymentMode, "bridge.deployment_mode")
+	note(before.Bridge.Cluster.Rollout != after.Bridge.Cluster.Rollout, ReplaceRolloutMode, "bridge.cluster.rollout")
+
+	durable := map[string]string{}
+	for _, s := range before.Sessions {
+		if s.Mode.Durable() {
+			durable[s.ID] = s.identity()
+		}
+	}
+	for _, s := range after.Sessions {
+		was, wasDurable := durable[s.ID]
+		note(wasDurable && was != s.identity(), ReplaceSessionIdentity, string(keyPath("sessions").id(s.ID)))
+	}
+	return found
+}
+
+func (s *Session) identity() string {
+	if options, ok := s.Options.(DurableIdentifier); ok {
+		return options.DurableIdentity()
+	}
+	return ""
+}
+
+// RestartRequired lists the changed keys that take effect only when a member restarts.
+func RestartRequired(before, after *Config) []string {
+	var paths []string
+	note := func(path, was, is string) {
+		if was != is {
+			paths = append(paths, path)
+		}
+	}
+	note("http.admin_addr", before.HTTP.AdminAddr, after.HTTP.AdminAddr)
+	note("http.monitor_addr", before.HTTP.MonitorAddr, after.HTTP.MonitorAddr)
+	note("http.transport_addr", before.HTTP.TransportAddr, after.HTTP.TransportAddr)
+	note("http.tls_cert_file", before.HTTP.TLSCertFile, after.HTTP.TLSCertFile)
+	note("http.tls_key_file", before.HTTP.TLSKeyFile, after.HTTP.TLSKeyFile)
+	return paths
+}
