@@ -27,7 +27,7 @@ func (m *Member) Boot(ctx context.Context) error {
 		return errors.New("boot: the cohort has not formed")
 	}
 	m.spawn(m.join)
-	m.spawn(m.stopIfRefused)
+	m.spawn(m.checkWelcome)
 
 	// A member that never got a copy has nothing to fall back on.
 	var giveUp time.Time
@@ -93,15 +93,18 @@ func (m *Member) join(ctx context.Context) {
 	}
 }
 
-// stopIfRefused tells a member that is shut out from one that is merely alone,
-// which would run its local copy for ever. The greeting also wakes peers that are
-// still forming.
-func (m *Member) stopIfRefused(ctx context.Context) {
+// checkWelcome tells a member that is shut out from one that is merely alone. It
+// fails the boot, but never stops a member that already serves: the fault may be
+// the newcomers'. The greeting also wakes peers that are still forming.
+func (m *Member) checkWelcome(ctx context.Context) {
 	for {
-		if err := m.refusal(m.greetAll(ctx, fsm.IDs(m.Roster()), m.greeting(false))); err != nil {
+		err := m.refusal(m.greetAll(ctx, fsm.IDs(m.Roster()), m.greeting(false)))
+		if err != nil && m.progress.load().standing == "" {
 			m.stop(err)
+		} else if err != nil {
+			m.event(slog.LevelError, "refused", "cannot rejoin the cohort", "reason", err.Error())
 		}
-		if !pause(ctx, greetTimeout) || m.isCaughtUp() {
+		if !pause(ctx, waitingReminder) || m.isCaughtUp() {
 			return
 		}
 	}
