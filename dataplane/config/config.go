@@ -112,7 +112,7 @@ const (
 )
 
 // ConfigWatch says how a member watches its config file.
-type ConfigWatch struct {
+type ConfigWatch struct { //nolint:revive // named after its key, config_watch
 	Mode         WatchMode     `yaml:"mode" default:"notify" enum:"notify,poll" doc:"File system events, or polling alone."`
 	PollInterval time.Duration `yaml:"poll_interval" default:"30s" min:"1ms" doc:"How often the file is read, in either mode."`
 	Debounce     time.Duration `yaml:"debounce" default:"100ms" doc:"How long events are gathered before the file is read."`

@@ -127,7 +127,9 @@ func (d *decoder) unknownKey(p pair, s *schema, path string) {
 }
 
 func (d *decoder) expect(n *node, kind nodeKind, path keyPath) bool {
-	if n.kind != kind {
+	if n.kind != kind && strings.Contains(n.text, ":\u00a0") {
+		d.refuse(string(path), noBreakSpaceHint)
+	} else if n.kind != kind {
 		d.refuse(string(path), "expected %s, found %s", safe(kind.String()), safe(n.kind.String()))
 	}
 	return n.kind == kind

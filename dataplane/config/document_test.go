@@ -32,6 +32,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16BE":      utf16(unicode.BigEndian),
 		"markers":       "# note\n---\n" + sample + "---\n",
 		"quoted number": edit("qos: 1", `qos: "1"`),
+		"whole float":   edit("qos: 1", "qos: 1.0"),
 		"empty blocks":  sample + "    policy:\n    processors: []\nhttp: {}\n",
 		"JSON in tabs":  "\t" + strings.NewReplacer("/", `\/`, "é", `\u00e9`).Replace(string(tabbed)),
 		"anchors":       edit("id: broker", "id: &b broker", "id: out\n    session_id: broker", "<<: [{id: out}, {id: no, session_id: no}]\n    session_id: *b"),
@@ -65,6 +66,10 @@ func TestUnreadableDocuments(t *testing.T) {
 		{"a: 1\n---\nb: 2", "c.yaml:2:1: a second YAML document"},
 		{"a:\n\tb: 1", "c.yaml:2: malformed YAML or JSON: a tab is used"},
 		{"a: {b: ${C}}", "quote any value that holds ${"},
+		{"```yaml\na: 1\n```", "c.yaml:1: the text holds a Markdown fence"},
+		{"// note\n{\n\"a\": 1}", "c.yaml:1: comments start with #"},
+		{"bridge:\n  id:\u00a0a", "no-break space"},
+		{`{"` + strings.Repeat("k", maxKeyBytes+1) + `": 1}`, "a key is longer"},
 		{"a: {<<: 1}", "merges a mapping"},
 		{"a: &a [*a]", "nested more than 64"},
 		{"a: &a {<<: *a}", "nested more than 64"},
@@ -85,7 +90,7 @@ func TestUnreadableDocuments(t *testing.T) {
 func FuzzDocument(f *testing.F) {
 	for _, seed := range []string{
 		sample, withSecrets,
-		`{"bridge": {"id": "a\n b", "instance_id": "<<"}, "version": 1}`,
+		`{"bridge": {"id": "<<", "instance_id": " a\n b"}, "version": 1}`,
 		"bridge: &b {id: True}\nprocessors: [{<<: *b, type: stamp, options: {value: {a: [1.0, ~, '${X}', 0x1, True]}}}]",
 		withRoute("resolver: {type: rules, rules: [{binding_id: archive, match: [{field: a, operator: eq, value: 1}]}]}"),
 	} {

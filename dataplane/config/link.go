@@ -20,9 +20,7 @@ func newIndex[T any](top *Checker, noun string, list []T, id func(*T) string, vi
 	for i := range list {
 		entry, c := &list[i], top.at(indexed(noun+"s", i))
 		switch id := id(entry); {
-		case id == "":
-		case len(id) > maxIDLength || id != strings.TrimSpace(id) || strings.ContainsFunc(id, isUnprintable):
-			c.Errorf("id", "an id is at most %d bytes of printable text, with no space at either end", maxIDLength)
+		case id == "" || !checkID(c, id):
 		case x.entries[id] != nil:
 			c.Errorf("id", "another %s has the id %q; ids must be unique", safe(noun), safe(id))
 		default:
@@ -31,6 +29,14 @@ func newIndex[T any](top *Checker, noun string, list []T, id func(*T) string, vi
 		visit(entry, c)
 	}
 	return x
+}
+
+func checkID(c *Checker, id string) bool {
+	valid := len(id) <= maxIDLength && id == strings.TrimSpace(id) && !strings.ContainsFunc(id, isUnprintable)
+	if !valid {
+		c.Errorf("id", "an id is at most %d bytes of printable text, with no space at either end", maxIDLength)
+	}
+	return valid
 }
 
 func isUnprintable(r rune) bool { return !strconv.IsPrint(r) }

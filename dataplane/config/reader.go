@@ -17,6 +17,7 @@ import (
 // Limits of a document once its aliases are expanded.
 const (
 	maxDepth         = 64
+	maxKeyBytes      = 1024
 	maxValues        = 500_000
 	maxExpandedBytes = 4 * MaxDocumentBytes
 )
@@ -51,6 +52,9 @@ func (r *reader) admit(at position, depth, size int) bool {
 // checkKeys refuses repeated keys, and records the line of each key.
 func (r *reader) checkKeys(pairs []pair, lines map[string]int) {
 	for _, p := range pairs {
+		if len(p.key) > maxKeyBytes {
+			r.refuse(p.position, fmt.Sprintf("a key is longer than the limit of %d bytes", maxKeyBytes))
+		}
 		if first, repeated := lines[p.key]; repeated {
 			r.refuse(p.position, fmt.Sprintf("the key %q is already set on line %d; keep one of them", shownKey(p.key), first))
 			continue
@@ -92,20 +96,35 @@ var (
 	tabIndentation = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
 )
 
+const noBreakSpaceHint = "a no-break space (U+00A0) stands where a plain space belongs; retype it"
+
+// slips are what saving or pasting leaves in a file, and a parser reports obscurely.
+var slips = []struct {
+	pattern *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile(`\x00`), "the text holds NUL bytes; save the file as UTF-8"},
+	{regexp.MustCompile("(?m)^```"), "the text holds a Markdown fence; remove the ``` lines"},
+	{regexp.MustCompile(`(?m)^[ \t]*(//|/\*)`), "comments start with #, not with a slash"},
+	{regexp.MustCompile(`(?m)(^ *-?|:)\x{A0}`), noBreakSpaceHint},
+}
+
 // explainSyntax locates a parser's error and adds the likely fix.
 func explainSyntax(err error, text []byte) (position, string) {
 	lineAt := func(offset int) position { return position{line: 1 + bytes.Count(text[:offset], []byte("\n"))} }
 	parts := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1]) // 0 when the parser names none
-	at, message := position{line: line}, parts[2]
+	line, _ := strconv.Atoi(parts[1]) // the parser does not name the first line
+	at, message := position{line: max(1, line)}, parts[2]
 
 	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
 		// The name is left out: it may be a password that starts with *.
 		return lineAt(max(0, bytes.Index(text, []byte("*"+anchor[1])))),
 			"an alias names no anchor; define the anchor above it, or quote a value that starts with *"
 	}
-	if i := bytes.IndexByte(text, 0); i >= 0 {
-		return lineAt(i), "the text holds NUL bytes; save the file as UTF-8"
+	for _, slip := range slips {
+		if found := slip.pattern.FindIndex(text); found != nil {
+			return lineAt(found[0]), slip.message
+		}
 	}
 	switch tab := tabIndentation.FindIndex(text); {
 	case strings.Contains(message, "expected ','"):

@@ -43,6 +43,9 @@ func (d *decoder) config() (*Config, error) {
 func (d *decoder) run() *Config {
 	cfg := new(Config)
 	d.block(d.document.root, reflect.ValueOf(cfg).Elem(), newPath(""), false)
+	if d.problems.truncated {
+		return cfg // lookups among a flood of unknown keys would be slow, and report nothing
+	}
 	top := &Checker{decoder: d}
 	cfg.Bridge.validate(top.at("bridge"))
 	cfg.HTTP.validate(top.at("http"))

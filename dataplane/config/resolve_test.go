@@ -78,6 +78,8 @@ func TestEachFaultIsOneProblem(t *testing.T) {
 		{withBridge("members: [a]"), "it belongs under bridge.cluster"},
 		{withSession("keep_alive: 70000"), `c.yaml:11:21: sessions[0].options.session.keep_alive: "70000" is not valid; the most allowed is 65535`},
 		{withSession("keep_alive: 30s"), "whole number"},
+		{withSession("keep_alive: 1.5"), "whole number"},
+		{edit("id: plant", "id: ' plant'"), "no space at either end"},
 		{withSession("timeout: 30"), "duration with a unit"},
 		{withSession("timeout: -1s"), "the least allowed is 0s"},
 		{withSession("will: {qos: 1}"), "will.topic: this key is required"},

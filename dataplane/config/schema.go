@@ -199,6 +199,9 @@ func parseScalar(text string, v reflect.Value) error {
 }
 
 func parseInteger(text string, v reflect.Value) error {
+	if whole, zeros, found := strings.Cut(text, "."); found && strings.Trim(zeros, "0") == "" {
+		text = whole // some JSON writers spell 1 as 1.0
+	}
 	base := 0
 	if digits := strings.TrimLeft(text, "+-"); strings.HasPrefix(digits, "0") && !strings.ContainsAny(digits, "xob") {
 		base = 10 // 010 is ten, as in YAML 1.2

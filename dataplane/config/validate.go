@@ -14,9 +14,7 @@ func (b *Bridge) validate(c *Checker) {
 	if b.LogLevel == "warning" {
 		b.LogLevel = LogWarn
 	}
-	if strings.ContainsFunc(b.ID, isUnprintable) {
-		c.Errorf("id", "an id is printable text")
-	}
+	checkID(c, b.ID)
 	cluster := &b.Cluster
 	if len(cluster.Endpoints) > 0 {
 		b.DeploymentMode = Clustered // as in GoBridge
