@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,11 @@ import (
 	"time"
 
 	"github.com/cohort-bridge/cohort/fsm"
+	"github.com/cohort-bridge/cohort/rollout"
 )
+
+// FileActor is the actor of a rollout that comes from a member's own file.
+const FileActor = "file"
 
 const (
 	// bootCatchUp is how long a member waits for the log before it runs its local copy.
@@ -48,7 +53,15 @@ func (m *Member) Boot(ctx context.Context) error {
 	config := m.confirmed(m.state.View())
 	f := &follower{m: m, staged: map[uint64]bool{}, saved: m.localCopy.load().Version}
 	if err := f.stage(config); err != nil {
-		return fmt.Errorf("build the confirmed config, version %d: %w", config.Version, err)
+		err = fmt.Errorf("build the confirmed config, version %d: %w", config.Version, err)
+		if standing != Final || len(m.Roster()) > 1 || !m.seedIsNew() {
+			return err
+		}
+		m.log.Warn("rolling out the edited file, since the confirmed config no longer builds", "error", err)
+		var seedErr error
+		if config, seedErr = m.rollOutSeed(ctx, f); seedErr != nil {
+			return fmt.Errorf("%w; roll out the edited file instead: %w", err, seedErr)
+		}
 	}
 	level, message := slog.LevelInfo, "booting on the confirmed config"
 	if standing == Provisional {
@@ -62,6 +75,37 @@ func (m *Member) Boot(ctx context.Context) error {
 	m.spawn(m.speak)
 	m.spawn(m.coordinate)
 	return nil
+}
+
+// seedIsNew tells an edited file from one that later rollouts have left behind,
+// which must not come back just because a variable is missing.
+func (m *Member) seedIsNew() bool {
+	tried := func(r rollout.Rollout) bool { return r.Digest == m.seed.Digest && r.State != rollout.Aborted }
+	return m.seed.Digest != m.founding().Digest && !slices.ContainsFunc(m.state.View().Rollouts(), tried)
+}
+
+// rollOutSeed is the way out for a standalone bridge whose confirmed config can
+// no longer be built: it has no other member to post a fix to. There is no
+// window, because there is nothing to revert to.
+func (m *Member) rollOutSeed(ctx context.Context, f *follower) (fsm.Config, error) {
+	if r := m.state.View().Machine.Latest; !r.Final() {
+		if _, err := m.Revert(ctx, r.Generation, FileActor); err != nil {
+			return fsm.Config{}, err
+		}
+	}
+	r, err := m.Propose(ctx, Proposal{Document: m.seed.Document, Digest: m.seed.Digest, Actor: FileActor})
+	if err != nil {
+		return fsm.Config{}, err
+	}
+	f.vote(m.state.View().Candidate, rollout.Vote{})
+	if _, err := m.request(ctx, nil, *cmp.Or(f.attempt.verdict, f.owed)); err != nil {
+		return fsm.Config{}, err
+	}
+	f.owed = nil
+	if r, err = m.written(ctx, r.Generation, rollout.Rollout.Final); err == nil && !r.Succeeded() {
+		err = errors.New(r.Reason)
+	}
+	return m.state.View().Confirmed(), err
 }
 
 // join catches up with the log, founding the cohort in it if nobody has. Until
@@ -81,7 +125,7 @@ func (m *Member) join(ctx context.Context) {
 		if founding, first := m.founding(), m.localCopy.load(); err == nil && first.Digest == founding.Digest {
 			_, err = m.submit(ctx, fsm.Command{Document: first.Document, Form: &fsm.Form{
 				CohortID: founding.CohortID, Roster: founding.Roster, Digest: founding.Digest,
-				Actor: "file", At: time.Now().UTC(),
+				Actor: FileActor, At: time.Now().UTC(),
 			}})
 			if err == nil {
 				continue

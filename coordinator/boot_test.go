@@ -48,7 +48,7 @@ func TestDifferingFirstFilesRefuseToForm(t *testing.T) {
 }
 
 func TestBadFirstRostersAndFilesAreRefused(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.launch("z")
 		c.mustFail("z", nil, `"z" is not among the members [a b c]`)
 		c.launch("a", unableToBuild("first"))
@@ -116,7 +116,7 @@ func TestAWipedMemberNeitherVotesNorBootstraps(t *testing.T) {
 }
 
 func TestUnusableDirectoriesAreRefused(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.start(c.ids...)
 		c.killAll()
 		c.disks["z"] = c.disks["a"]
@@ -149,7 +149,7 @@ func TestARestartMidWindowRevertsTheTrial(t *testing.T) {
 }
 
 func TestARestartBeforeTheCommitStagesAgain(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.start(c.ids...)
 		c.kill("c")
 		c.roles()
@@ -230,7 +230,7 @@ func TestAMemberThatMissedTheConfirmCatchesUp(t *testing.T) {
 }
 
 func TestADirectoryFromAnEarlierCohortIsRefused(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.start(c.ids...)
 		c.killAll()
 		earlier := c.disks["c"]
@@ -240,5 +240,24 @@ func TestADirectoryFromAnEarlierCohortIsRefused(t *testing.T) {
 		c.disks["c"] = earlier
 		c.launch("c")
 		c.mustFail("c", coordinator.ErrOtherCohort)
+	})
+}
+
+func TestAStandaloneBridgeEscapesAConfigThatNoLongerBuilds(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cohort) {
+		c.ids, c.peers = []string{"a"}, nil
+		c.start("a")
+		c.settle(c.propose("a", "needs a token", 0), 2)
+		c.trial(time.Hour)
+		c.kill("a")
+
+		c.launch("a", unableToBuild("token")) // the unedited first file is no fix
+		c.mustFail("a", nil, "version 2", "TOKEN")
+		c.launch("a", unableToBuild("token"), withFile("still needs a token"))
+		c.mustFail("a", nil, "version 2", "edited file")
+		c.launch("a", unableToBuild("token"), withFile("fixed"))
+		c.mustBoot("a")
+		c.settle(5, 5)
+		c.swapped("5 final", "a")
 	})
 }

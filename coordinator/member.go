@@ -35,7 +35,8 @@ type Config struct {
 	// means a cohort of one. Once formed, the stored roster says who is a member,
 	// and Peers only overrides addresses.
 	Peers map[string]string
-	// Seed is the member's file. It is used only to form the cohort.
+	// Seed is the member's file. It forms the cohort, and replaces a standalone
+	// bridge's confirmed config at boot if that can no longer be built.
 	Seed Seed
 	// Describe says how two documents differ, without revealing a secret.
 	Describe  func(ours, theirs []byte) string

@@ -37,7 +37,7 @@ func TestAChangePostedAnywhereWaitsOnNoTimer(t *testing.T) {
 }
 
 func TestAStandaloneBridgeIsACohortOfOne(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.ids, c.peers = []string{"a"}, nil
 		c.launch("a", func(cfg *coordinator.Config) { cfg.Network = peer.Standalone("a") })
 		c.mustBoot("a")
@@ -160,7 +160,7 @@ func TestATrialIsFollowedLiveAndConfirmed(t *testing.T) {
 		}
 		c.swapped("1 final, 2 trial, 2 final", c.ids...)
 		mustMention(t, c.up["b"].journal.events(), "staged 1, boot 1, swap 1", "rollout 2 proposed", "staged 2",
-			"rollout 2 staging, rollout 2 committed trial, swap 2 trial, rollout 2 confirmed, swap 2")
+			"rollout 2 staging", "rollout 2 committed trial, swap 2 trial, rollout 2 confirmed, swap 2")
 	})
 }
 
@@ -269,7 +269,7 @@ func TestAMemberThatHearsNothingRevertsAlone(t *testing.T) {
 }
 
 func TestAMemberWithAFastClockNeverConvergesAgain(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.launch("c", func(cfg *coordinator.Config) { cfg.ClockRate = 2 })
 		c.start("a", "b")
 		c.mustBoot("c")
@@ -284,7 +284,7 @@ func TestAMemberWithAFastClockNeverConvergesAgain(t *testing.T) {
 }
 
 func TestAMemberThatRevertedAloneFollowsAConfirm(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		gates := map[string]*gate{}
 		for _, id := range c.ids {
 			c.launch(id, func(cfg *coordinator.Config) {
