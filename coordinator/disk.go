@@ -29,14 +29,16 @@ type Files interface {
 	Write(name string, data []byte) error
 }
 
-// directory is Files on a real disk.
-type directory string
+// Directory is Files on a real disk.
+type Directory string
 
-func (d directory) Read(name string) ([]byte, error) {
+// Read implements Files.
+func (d Directory) Read(name string) ([]byte, error) {
 	return os.ReadFile(filepath.Join(string(d), name))
 }
 
-func (d directory) Write(name string, data []byte) error {
+// Write implements Files.
+func (d Directory) Write(name string, data []byte) error {
 	path := string(d)
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return err

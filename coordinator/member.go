@@ -99,7 +99,7 @@ func New(cfg Config) (_ *Member, err error) {
 	m := &Member{
 		id: cfg.Network.ID(), peers: maps.Clone(cfg.Peers), seed: cfg.Seed, describe: cfg.Describe,
 		plane: cfg.DataPlane, clockRate: cmp.Or(cfg.ClockRate, 1), log: cmp.Or(cfg.Logger, slog.Default()),
-		files: cmp.Or[Files](cfg.Files, directory(cfg.Dir)), state: fsm.New(),
+		files: cmp.Or[Files](cfg.Files, Directory(cfg.Dir)), state: fsm.New(),
 		greeted: make(chan greeting, rollout.MaxMembers), caughtUp: make(chan struct{}),
 	}
 	if len(m.peers) == 0 {
