@@ -1,0 +1,167 @@
+package dataplane
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// retirePatience is how long a removed route may make no progress before its messages go elsewhere.
+const retirePatience = 2 * time.Second
+
+// advance takes every step of a swap that can be taken now, and reports whether any remain.
+func (p *Plane) advance() (busy bool) {
+	now := uptime()
+	needed := make(map[*session]bool, len(p.sessions))
+	for _, s := range p.sessions {
+		busy = p.advanceSession(s, now, needed) || busy
+	}
+	for identity, s := range p.sessions {
+		switch {
+		case p.running.identities[identity] != nil || p.base.identities[identity] != nil:
+		case needed[s]:
+			_, state := s.state()
+			busy = busy || state.connected
+		default:
+			p.retire(s)
+		}
+	}
+	maps.DeleteFunc(p.closing, func(_ string, s *session) bool {
+		select {
+		case <-s.done:
+			return true
+		default:
+			return false
+		}
+	})
+	if p.trial != nil {
+		p.judgeTrial()
+	}
+	return busy || p.trial != nil
+}
+
+// advanceSession steps a session's feeds, and marks the sessions that they still need.
+func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*session]bool) (busy bool) {
+	twin, verdict := s.judgeTwin()
+	if verdict == twinEvicted && p.standing == Final {
+		p.bequeath(s, twin)
+	}
+	_, state := s.state()
+	in := &s.intake
+	in.mu.Lock()
+	defer in.unlock()
+	expired := !state.connected && now-state.since >= in.traits.Retention
+	var gone []*feed
+	for _, f := range in.feeds {
+		switch {
+		case f.planned:
+			if f.wish == wishLater && !slices.ContainsFunc(f.lanes, func(l *lane) bool { return !l.destinationsUp() }) {
+				f.setWish(wishActive)
+				in.resubscribe.raise()
+			}
+		case p.standing == Final || f.wish == wishGone:
+			mayLeave := verdict == twinNone || !f.installed || expired
+			if p.retireFeed(in, f, now, mayLeave, expired) {
+				gone = append(gone, f)
+			}
+			busy = busy || f.deliveries.head != nil
+		}
+		if f.moving && (f.draining || p.standing != Trial || f.nextIsReachable()) {
+			in.advanceMove(f, now)
+		}
+		busy = busy || f.moving
+	}
+	for _, f := range gone {
+		in.removeFeed(f)
+		p.ledgerStale = true
+	}
+	if hold := p.standing == Provisional || verdict != twinNone && !expired; hold != in.holdStrays {
+		in.holdStrays = hold
+		in.rerouteStrays(now)
+	}
+	in.settleFailures()
+	if len(in.feeds) > 0 || in.unsettled > 0 {
+		needed[s] = true
+	}
+	return in.pruneLanes(needed) || busy
+}
+
+// retireFeed unsubscribes and drains a feed that the config has dropped, and reports when it is done with.
+func (p *Plane) retireFeed(in *intake, f *feed, now time.Duration, mayLeave, expired bool) (done bool) {
+	if mayLeave && f.setWish(wishGone) {
+		in.resubscribe.raise()
+	}
+	stuck := func(l *lane) bool {
+		return l.route != p.running.routes[l.route.id] && (l.trial || l.stillFor(now) > retirePatience)
+	}
+	if !f.moving && f.deliveries.head != nil && slices.ContainsFunc(f.lanes, stuck) {
+		var lanes []*lane
+		for _, l := range f.lanes {
+			successor := p.running.routes[l.route.id]
+			switch {
+			case !stuck(l), successor == nil && l.failing == 0 && l.stillFor(now) <= retirePatience:
+				lanes = append(lanes, l)
+			case successor != nil:
+				lanes = append(lanes, p.laneFor(in, successor))
+			}
+		}
+		f.retarget(lanes)
+	}
+	return f.wish == wishGone && (f.drained || !f.installed || expired) && f.deliveries.head == nil && !f.moving
+}
+
+// pruneLanes forgets the lanes that no feed uses, marks the destinations of
+// the rest, and reports whether any is waiting to retry.
+func (in *intake) pruneLanes(needed map[*session]bool) (failing bool) {
+	clear(in.lanes)
+	for _, f := range in.feeds {
+		for _, lanes := range [...][]*lane{f.lanes, f.next} {
+			for _, l := range lanes {
+				in.lanes[l.route] = l
+				failing = failing || l.failing > 0
+				for _, destination := range l.destinations {
+					needed[destination] = true
+				}
+			}
+		}
+	}
+	return failing
+}
+
+// bequeath hands an evicted session's subscriptions to its twin, which holds
+// the same session at the peer and is being sent its unacked messages.
+func (p *Plane) bequeath(s, twin *session) {
+	var keys []string
+	in := &s.intake
+	in.mu.Lock()
+	in.abandon()
+	for _, f := range in.feeds {
+		if f.installed {
+			keys, f.installed = append(keys, f.sub.Key), false
+		}
+	}
+	in.unlock()
+
+	heir := &twin.intake
+	heir.mu.Lock()
+	defer heir.unlock()
+	for _, key := range keys {
+		if heir.feed(key) == nil {
+			heir.addFeed(Subscription{Key: key}).installed = true
+			p.poke.raise()
+		}
+	}
+}
+
+// retire closes a session that nothing needs any more.
+func (p *Plane) retire(s *session) {
+	farewell := EndSession
+	if _, verdict := s.judgeTwin(); verdict != twinNone {
+		farewell = KeepSession
+	}
+	s.intake.close()
+	s.close(farewell)
+	delete(p.sessions, s.identity)
+	p.closing[s.identity] = s
+	p.ledgerStale = true
+}

@@ -1,0 +1,95 @@
+package dataplane
+
+import (
+	"errors"
+	"time"
+)
+
+// Causes that a transport wraps so that the runtime can act on them.
+var (
+	// ErrDenied means that the peer refused credentials, a certificate or a
+	// subscription, or that we refused its certificate. It dooms a trial.
+	ErrDenied = errors.New("denied")
+	// ErrTakenOver means that another client took this endpoint's identity.
+	ErrTakenOver = errors.New("another client took over the session")
+	// ErrPoisoned means that the peer hung up because of a message we sent.
+	ErrPoisoned = errors.New("the peer hung up on a message")
+)
+
+// Reasons for declining an arrival.
+var (
+	ErrNoRoom   = errors.New("the memory budget is used up")
+	ErrStopping = errors.New("the session is stopping")
+)
+
+// Categories of dead letters.
+const (
+	CategoryRejected  = "rejected"
+	CategoryExhausted = "retries_exhausted"
+	CategoryExpired   = "expired"
+	CategoryUnrouted  = "unrouted"
+)
+
+// Error codes of dead letters.
+const (
+	CodeInvalidAddress = "INVALID_ADDRESS"
+	CodeInvalidPayload = "INVALID_PAYLOAD"
+	CodeTooLarge       = "PAYLOAD_TOO_LARGE"
+	CodeForbidden      = "FORBIDDEN"
+	CodeUnsupported    = "NOT_SUPPORTED"
+	CodeRefused        = "REFUSED"
+	CodePoison         = "POISON_MESSAGE"
+	CodeExpired        = "MESSAGE_EXPIRED"
+	CodeNoRoute        = "NO_ROUTE"
+)
+
+// Failure is a fault of one message. Any other error from a send is an outage:
+// the message waits and no attempt is spent.
+type Failure struct {
+	Category string
+	Code     string
+	Err      error
+}
+
+// Rejected reports a message that would fail again.
+func Rejected(code string, err error) error {
+	return &Failure{Category: CategoryRejected, Code: code, Err: err}
+}
+
+// Refused reports a message that may pass another time. It is retried within the route's policy.
+func Refused(code string, err error) error {
+	return &Failure{Category: CategoryExhausted, Code: code, Err: err}
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
+
+func (f *Failure) retryable() bool { return f.Category == CategoryExhausted }
+
+// reason is the short, fixed text that goes with the category.
+func (f *Failure) reason() string {
+	switch f.Category {
+	case CategoryExhausted:
+		return "the destination kept refusing the message"
+	case CategoryExpired:
+		return "the message expired before delivery"
+	case CategoryUnrouted:
+		return "no route takes the message"
+	default:
+		return "the message cannot be delivered"
+	}
+}
+
+// Busy is an outage for which the destination named a time to wait.
+type Busy struct {
+	RetryAfter time.Duration
+	Err        error
+}
+
+func (b *Busy) Error() string { return b.Err.Error() }
+func (b *Busy) Unwrap() error { return b.Err }
+
+var (
+	failExpired = &Failure{CategoryExpired, CodeExpired, errors.New("message expired")}
+	failNoRoute = &Failure{CategoryUnrouted, CodeNoRoute, errors.New("no route takes this topic")}
+)

@@ -1,0 +1,220 @@
+package dataplane
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/gammazero/deque"
+
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+// lane is one version of a route, running on one source. Its intake's mutex guards it.
+type lane struct {
+	route    *route
+	intake   *intake
+	counters *routeCounters
+	// destinations holds the session of each of the route's bindings.
+	destinations []*session
+
+	// trial is true for a lane that a trial made and the cohort has not confirmed.
+	trial bool
+	// backlog waits for room under max_in_flight. The source's window and memory budget bound it.
+	backlog  deque.Deque[*delivery]
+	admitted int
+	filling  bool
+	// pending counts deliveries that have not finished, and failing the dispatches that hold a failure.
+	pending, failing int
+	// proven is true once the lane has settled a message.
+	proven bool
+	// movedAt is when a delivery last finished, or when the lane last stopped being empty.
+	movedAt time.Duration
+}
+
+// offer gives the lane an arrival, to be sent to all but the served bindings.
+func (l *lane) offer(a *Arrival, f *feed, served []string, now time.Duration) {
+	d := a.newDelivery()
+	d.arrival, d.feed, d.lane, d.served, d.since = a, f, l, served, now
+	a.holds++
+	f.deliveries.push(d)
+	if l.pending++; l.pending == 1 {
+		l.movedAt = now
+	}
+	l.counters.inFlight.Add(1)
+	if l.backlog.Len() == 0 && l.admitted < l.route.policy.MaxInFlight {
+		l.admit(d)
+	} else {
+		l.backlog.PushBack(d)
+	}
+}
+
+// fill admits from the backlog while there is room.
+func (l *lane) fill() {
+	if l.filling {
+		return // a delivery that fails as it is admitted would otherwise recurse
+	}
+	l.filling = true
+	for l.backlog.Len() > 0 && l.admitted < l.route.policy.MaxInFlight {
+		if d := l.backlog.PopFront(); !d.withdrawn {
+			l.admit(d)
+		}
+	}
+	l.filling = false
+}
+
+func (l *lane) admit(d *delivery) {
+	d.admitted = true
+	l.admitted++
+	d.open++ // keeps it from finishing before every dispatch exists
+	m, bindings, failure := l.route.prepare(d.arrival)
+	if failure != nil {
+		l.fail(d.newDispatch(m, nil), failure)
+	}
+	for _, b := range bindings {
+		if slices.Contains(d.served, b.id) {
+			continue
+		}
+		x := d.newDispatch(m, b)
+		if x.Address, failure = b.addressFor(m, d.feed.sub.Filter); failure != nil {
+			l.fail(x, failure)
+		} else {
+			l.intake.send(x)
+		}
+	}
+	l.closeOne(d)
+}
+
+// succeed closes a dispatch that its destination accepted.
+func (l *lane) succeed(x *Dispatch) {
+	if d := x.delivery; d.open > 1 || d.withdrawn {
+		d.served = append(d.served, x.binding.id)
+	}
+	l.close(x)
+}
+
+// fail decides the fate of a dispatch that is in no queue: another try, a wait
+// for the trial's outcome, or what the policy says.
+func (l *lane) fail(x *Dispatch, failure *Failure) {
+	l.counters.lastError.Store(failure)
+	x.attempts++
+	retry := failure.retryable() && (l.trial || l.mayRetry(x))
+	if !retry && !l.trial {
+		l.giveUp(x, failure)
+		return
+	}
+	// The outlet may still refer to x, so a fresh dispatch does the waiting.
+	waiting := x.delivery.newDispatch(x.Message, x.binding)
+	waiting.Address, waiting.attempts, waiting.failure = x.Address, x.attempts, failure
+	l.failing++
+	l.close(x)
+	if retry {
+		l.intake.session.plane.poke.raise()
+		time.AfterFunc(retryDelay(l.route.policy.Backoff, x.attempts), func() { l.retry(waiting) })
+	}
+}
+
+func (l *lane) mayRetry(x *Dispatch) bool {
+	policy := &l.route.policy
+	return x.attempts < policy.MaxReplayAttempts && uptime()-x.delivery.since < policy.SendRetryBudget &&
+		!l.intake.crowdedBehind(x.delivery.arrival.position)
+}
+
+func retryDelay(b config.Backoff, attempts int) time.Duration {
+	delay := min(float64(b.InitialInterval)*math.Pow(b.Multiplier, float64(attempts-1)), float64(b.MaxInterval))
+	return time.Duration(delay * (1 + b.Jitter*(2*rand.Float64()-1)))
+}
+
+func (l *lane) retry(x *Dispatch) {
+	l.intake.mu.Lock()
+	defer l.intake.unlock()
+	if !x.closed {
+		l.forgetFailure(x)
+		l.counters.retried.Add(1)
+		l.intake.send(x)
+	}
+}
+
+// giveUp applies the route's policy to a message that will not be delivered.
+func (l *lane) giveUp(x *Dispatch, failure *Failure) {
+	d := x.delivery
+	d.failed = true
+	if x.binding != nil {
+		d.served = append(d.served, x.binding.id)
+	}
+	if l.route.drops(failure) {
+		l.counters.dropped.Add(1)
+	} else {
+		l.intake.bury(burial{arrival: d.arrival, lane: l, binding: x.binding, failure: failure, attempts: x.attempts})
+	}
+	l.close(x)
+}
+
+func (l *lane) forgetFailure(x *Dispatch) {
+	if x.failure != nil {
+		x.failure = nil
+		l.failing--
+	}
+}
+
+func (l *lane) close(x *Dispatch) {
+	x.closed = true
+	l.forgetFailure(x)
+	l.closeOne(x.delivery)
+}
+
+func (l *lane) closeOne(d *delivery) {
+	if d.open--; d.open > 0 {
+		return
+	}
+	f, awaited := d.feed, d.awaited
+	d.awaited = false
+	if !d.withdrawn {
+		l.movedAt, l.proven = uptime(), true
+		if !d.failed {
+			l.counters.observeDelivery(l.movedAt - d.arrival.at)
+		}
+		l.remove(d)
+		l.intake.release(d.arrival)
+	}
+	if awaited {
+		if f.awaited--; f.awaited == 0 {
+			l.intake.finishMove(f)
+		}
+	}
+	l.fill()
+}
+
+// remove takes a delivery off the lane's books. The caller releases its hold on the arrival.
+func (l *lane) remove(d *delivery) {
+	d.feed.deliveries.remove(d)
+	l.pending--
+	l.counters.inFlight.Add(-1)
+	if d.admitted {
+		l.admitted--
+	}
+}
+
+// stillFor is how long the lane has had work and finished none.
+func (l *lane) stillFor(now time.Duration) time.Duration {
+	if l.pending == 0 {
+		return 0
+	}
+	return now - l.movedAt
+}
+
+func (l *lane) destinationsUp() bool {
+	return !slices.ContainsFunc(l.destinations, func(s *session) bool { return !s.outlet.up.Load() })
+}
+
+func hasRoute(lanes []*lane, id string) bool { return laneOf(lanes, id) != nil }
+
+func laneOf(lanes []*lane, routeID string) *lane {
+	for _, l := range lanes {
+		if l.route.id == routeID {
+			return l
+		}
+	}
+	return nil
+}

@@ -1,0 +1,266 @@
+package mqtt
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/cohort-bridge/cohort/dataplane"
+)
+
+const (
+	readBufferSize = 64 << 10
+	// lingerTime is how long we read on after our last write. Closing with data
+	// unread resets the connection, which can discard our acks or the broker's reason.
+	lingerTime = 250 * time.Millisecond
+)
+
+// conn is one connection. One goroutine reads, one writes acks and other small
+// packets, and Send writes publishes; each write carries all that is waiting.
+type conn struct {
+	endpoint *endpoint
+	socket   net.Conn
+	reader   *bufio.Reader
+	inlet    dataplane.Inlet
+	limits   limits
+
+	// batch holds what has been read since the socket was; only the reader uses it.
+	batch    []*dataplane.Arrival
+	receipts *receipts
+	sender
+	requests requests
+
+	// writeMu orders whole writes.
+	writeMu sync.Mutex
+	// controlMu guards control, the packets waiting to be written after the acks.
+	controlMu sync.Mutex
+	control   []byte
+
+	failOnce sync.Once
+	cause    error
+	lost     chan error
+	// readerDone and writerDone close when those goroutines end; closing stops the writer.
+	readerDone, writerDone, closing chan struct{}
+}
+
+func newConn(e *endpoint, socket net.Conn, inlet dataplane.Inlet) *conn {
+	c := &conn{
+		endpoint: e, socket: socket, inlet: inlet, lost: make(chan error, 1),
+		readerDone: make(chan struct{}), writerDone: make(chan struct{}), closing: make(chan struct{}),
+	}
+	c.reader = bufio.NewReaderSize(socketReader{c}, readBufferSize)
+	return c
+}
+
+func (c *conn) start(resumed bool, previous *conn) {
+	c.receipts = newReceipts()
+	c.slots, c.mayHaveStale = make([]slot, c.limits.window), resumed
+	if resumed && previous != nil {
+		c.receipts, c.cursor = previous.receipts, previous.cursor%len(c.slots)
+		c.receipts.resume()
+	}
+	go func() {
+		defer close(c.readerDone)
+		err := c.read()
+		c.deliver()
+		c.fail(err)
+	}()
+	go c.writeControl()
+}
+
+// socketReader hands the batch over whenever the buffer runs dry, so messages are batched but never delayed.
+type socketReader struct{ *conn }
+
+func (r socketReader) Read(p []byte) (int, error) {
+	r.deliver()
+	if keepAlive := r.limits.keepAlive; keepAlive > 0 {
+		if err := r.socket.SetReadDeadline(time.Now().Add(keepAlive * 3 / 2)); err != nil {
+			return 0, err
+		}
+	}
+	return r.socket.Read(p)
+}
+
+func (c *conn) deliver() {
+	if len(c.batch) > 0 {
+		c.inlet.Deliver(c.batch...)
+		clear(c.batch)
+		c.batch = c.batch[:0]
+	}
+}
+
+func (c *conn) read() error {
+	for {
+		kind, length, err := readHeader(c.reader)
+		if err != nil {
+			return err
+		}
+		switch packetType := kind >> 4; packetType {
+		case packets.PUBLISH:
+			err = c.onPublish(kind, length)
+		case packets.PUBACK, packets.PUBREC, packets.PUBREL, packets.PUBCOMP:
+			err = c.onAck(packetType, length)
+		case packets.SUBACK, packets.UNSUBACK:
+			c.deliver() // whoever waits for this counts on having seen what came before
+			err = c.onAnswer(length)
+		case packets.PINGRESP:
+			_, err = c.reader.Discard(length)
+		case packets.DISCONNECT:
+			var reason byte
+			if length > 0 {
+				reason, _ = c.reader.ReadByte()
+			}
+			err = disconnectError(reason)
+		default:
+			err = errMalformed
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *conn) onPublish(kind byte, length int) error {
+	p, err := readPublish(c.reader, kind, length, c.endpoint.MaxPayloadBytes)
+	fresh := err == nil
+	if fresh && p.QoS > 0 {
+		fresh, err = c.receipts.add(p)
+	}
+	if fresh {
+		c.batch = append(c.batch, &p.Arrival)
+	}
+	return err
+}
+
+func (c *conn) onAck(packetType byte, length int) error {
+	id, reason, err := readAck(c.reader, length)
+	if err != nil {
+		return err
+	}
+	if packetType == packets.PUBREL {
+		c.receipts.release(id)
+		return c.queueAck(packets.PUBCOMP, id)
+	}
+	return c.onPublishAck(packetType, id, reason)
+}
+
+func (c *conn) queueAck(packetType byte, id uint16) error {
+	var packet [4]byte
+	if c.queue(appendAck(packet[:0], packetType, id)) > 4*maxControlPacket {
+		return errors.New("the broker sends without reading our answers")
+	}
+	return nil
+}
+
+// queue adds a packet for the writer, and returns how many bytes are waiting.
+func (c *conn) queue(packet []byte) int {
+	c.controlMu.Lock()
+	defer c.controlMu.Unlock()
+	if len(c.control) == 0 {
+		notify(c.receipts.due)
+	}
+	c.control = append(c.control, packet...)
+	return len(c.control)
+}
+
+func (c *conn) writeControl() {
+	defer close(c.writerDone)
+	var ping <-chan time.Time
+	if c.limits.keepAlive > 0 {
+		ticker := time.NewTicker(c.limits.keepAlive / 2)
+		defer ticker.Stop()
+		ping = ticker.C
+	}
+	var out []byte
+	for closing := false; !closing; {
+		select {
+		case <-c.receipts.due:
+		case <-ping:
+			c.queue([]byte{packets.PINGREQ << 4, 0})
+		case <-c.closing:
+			closing = true
+		case <-c.readerDone:
+			return // acks not written stay in the book, for the next connection
+		}
+		// Acks go first, so a request is a barrier for every ack that was due when it was made.
+		c.controlMu.Lock()
+		out = append(c.receipts.appendAcks(out[:0]), c.control...)
+		c.control = c.control[:0]
+		c.controlMu.Unlock()
+		if c.write(out) != nil {
+			return
+		}
+	}
+}
+
+func (c *conn) write(parts ...[]byte) error {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	for _, part := range parts {
+		if len(part) == 0 {
+			continue
+		}
+		if _, err := c.socket.Write(part); err != nil {
+			c.linger(context.Background())
+			return c.fail(err)
+		}
+	}
+	return nil
+}
+
+func (c *conn) linger(ctx context.Context) {
+	timer := time.NewTimer(lingerTime)
+	defer timer.Stop()
+	select {
+	case <-c.readerDone:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+}
+
+// fail ends the connection, and returns the first cause given.
+func (c *conn) fail(err error) error {
+	c.failOnce.Do(func() {
+		switch {
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+			err = errors.New("the broker closed the connection")
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			err = fmt.Errorf("the broker was silent for longer than the keep-alive of %s", c.limits.keepAlive)
+		}
+		c.cause = err
+		c.lost <- err
+		// A deadline in the past keeps a TLS close from waiting on a dead peer.
+		_ = c.socket.SetWriteDeadline(time.Unix(1, 0))
+		_ = c.socket.Close()
+	})
+	return c.cause
+}
+
+func (c *conn) Lost() <-chan error { return c.lost }
+
+func (c *conn) Close(ctx context.Context, farewell dataplane.Farewell) {
+	if ctx.Err() == nil {
+		goodbye := &packets.Disconnect{Properties: &packets.Properties{}}
+		if farewell == dataplane.EndSession {
+			goodbye.Properties.SessionExpiryInterval = new(uint32(0))
+		}
+		close(c.closing)
+		stop := context.AfterFunc(ctx, func() { _ = c.fail(ctx.Err()) })
+		<-c.writerDone
+		if packet, err := encode(goodbye); err == nil && c.write(packet) == nil {
+			c.linger(ctx)
+		}
+		stop()
+	}
+	_ = c.fail(net.ErrClosed)
+	<-c.readerDone
+	<-c.writerDone
+}

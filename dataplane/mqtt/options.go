@@ -1,0 +1,212 @@
+package mqtt
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+// SessionOptions is the options block of a session.
+type SessionOptions struct {
+	Session Connection `yaml:"session" doc:"How to reach the broker."`
+}
+
+// Connection describes one client of one broker.
+type Connection struct {
+	BrokerURL      string   `yaml:"broker_url" doc:"The broker, as tcp://host:port, or tls://host:port for TLS."`
+	BrokerURLs     []string `yaml:"broker_urls" doc:"Brokers to try in turn. A session that resumes takes only one."`
+	ClientID       string   `yaml:"client_id" required:"true" doc:"The client identifier."`
+	ClientIDSuffix string   `yaml:"client_id_suffix" default:"none" enum:"none,hostname,nonce" doc:"hostname appends the member id; nonce, for ephemeral sessions, eight random digits."`
+
+	Username                  string `yaml:"username" doc:"The user name."`
+	Password                  string `yaml:"password" secret:"true" doc:"The password."`
+	AllowPlaintextCredentials bool   `yaml:"allow_plaintext_credentials" doc:"Permit a user name and password without TLS."`
+	TLS                       TLS    `yaml:"tls" doc:"Certificates. Only the URL's scheme turns TLS on."`
+
+	ProtocolVersion       string `yaml:"protocol_version" default:"v5" enum:"v5" doc:"The version of MQTT."`
+	CleanStart            bool   `yaml:"clean_start" doc:"Have a persistent session start afresh when the process does."`
+	SessionExpiryInterval int64  `yaml:"session_expiry_interval" min:"0" max:"4294967295" doc:"Seconds for which the broker keeps a durable session with no connection; 0 means a day."`
+	KeepAlive             int    `yaml:"keep_alive" default:"30" min:"0" max:"65535" doc:"Seconds of silence after which either side gives up; 0 turns it off."`
+	NoLocal               bool   `yaml:"no_local" doc:"Do not receive what this session publishes. Shared subscriptions ignore it."`
+	Will                  *Will  `yaml:"will" doc:"A message that the broker publishes if the connection dies."`
+
+	ConnectTimeout    time.Duration `yaml:"connect_timeout" default:"30s" min:"1ms" doc:"The limit on each attempt until the first connection."`
+	ReconnectTimeout  time.Duration `yaml:"reconnect_timeout" default:"30s" min:"1ms" doc:"The limit on each attempt after that."`
+	ReconcileTimeout  time.Duration `yaml:"reconcile_timeout" default:"30s" min:"1ms" doc:"The limit on each subscribe and unsubscribe."`
+	ReconnectDelay    time.Duration `yaml:"reconnect_delay" default:"100ms" min:"1ms" doc:"The first pause between attempts; it doubles, with jitter."`
+	ReconnectMaxDelay time.Duration `yaml:"reconnect_max_delay" default:"2s" min:"1ms" doc:"The longest pause between attempts."`
+
+	ReceiveMaximum  int `yaml:"receive_maximum" default:"1024" min:"1" max:"65535" doc:"How many unacknowledged messages the broker may send."`
+	MaxPayloadBytes int `yaml:"max_payload_bytes" default:"8388608" min:"1" max:"268435455" doc:"A larger message is dead-lettered."`
+	MemoryBudget    int `yaml:"ingress_memory_budget_bytes" default:"33554432" min:"1" doc:"The most memory that messages from this session may hold."`
+
+	AssertStableClientIdentity bool          `yaml:"assert_stable_client_identity" inert:"nothing needs vouching for"`
+	UnmatchedGrace             time.Duration `yaml:"unmatched_grace" inert:"routes are in place before a session connects"`
+}
+
+// TLS holds the trust and the client certificate of a connection. PEM text wins over a file.
+type TLS struct {
+	Enable             bool   `yaml:"enable" doc:"Insist that the URL is a TLS one."`
+	CACertFile         string `yaml:"ca_cert_file" doc:"Authorities to trust in place of the system's."`
+	CACertPEM          string `yaml:"ca_cert_pem" doc:"The same, as text."`
+	CertFile           string `yaml:"cert_file" doc:"The client certificate."`
+	CertPEM            string `yaml:"cert_pem" doc:"The same, as text."`
+	KeyFile            string `yaml:"key_file" doc:"The client certificate's key."`
+	KeyPEM             string `yaml:"key_pem" secret:"true" doc:"The same, as text."`
+	InsecureSkipVerify bool   `yaml:"insecure_skip_verify" doc:"Accept any certificate from the broker."`
+}
+
+// Will is the message that a broker publishes for a client that vanished.
+type Will struct {
+	Topic   string `yaml:"topic" required:"true" doc:"Where to publish it."`
+	Payload string `yaml:"payload" doc:"Its text."`
+	QoS     int    `yaml:"qos" min:"0" max:"2" doc:"Its QoS."`
+	Retain  bool   `yaml:"retain" doc:"Whether the broker retains it."`
+}
+
+// SenderOptions is the options block of a sender.
+type SenderOptions struct {
+	Sender Publishing `yaml:"sender" doc:"How to publish."`
+}
+
+// Publishing describes a sender's messages.
+type Publishing struct {
+	DefaultTopic       string        `yaml:"default_topic" doc:"The topic for a binding with no address."`
+	QoS                int           `yaml:"qos" default:"1" min:"0" max:"2" doc:"The QoS to publish at."`
+	Retain             *bool         `yaml:"retain" doc:"The retain flag; when absent, that of the source's message."`
+	Timeout            time.Duration `yaml:"timeout" default:"30s" min:"1ms" doc:"How long the broker may take to answer before the connection is remade."`
+	ThrottleRetryAfter time.Duration `yaml:"throttle_retry_after" default:"500ms" min:"1ms" doc:"The pause after the broker says that a quota is exceeded."`
+}
+
+// TopicOptions is the options block of a receiver's topic.
+type TopicOptions struct {
+	Subscription struct {
+		QoSRecheckInterval time.Duration `yaml:"qos_recheck_interval" inert:"a subscription granted at QoS 0 is asked for again every few seconds"`
+	} `yaml:"subscription" doc:"Settings of the subscription."`
+}
+
+// DurableIdentity implements config.DurableIdentifier.
+func (o *SessionOptions) DurableIdentity() string {
+	if o.Session.ClientIDSuffix == suffixHostname {
+		return o.Session.ClientID + "-{member}"
+	}
+	return o.Session.ClientID
+}
+
+const (
+	suffixNone     = "none"
+	suffixHostname = "hostname"
+	suffixNonce    = "nonce"
+)
+
+// Validate implements config.Options.
+func (o *SessionOptions) Validate(c *config.Checker) {
+	s, mode := &o.Session, c.SessionMode()
+	if !c.Unresolved("session.broker_url") && !c.Unresolved("session.broker_urls") {
+		s.validateBrokers(c, mode)
+	}
+	for _, field := range [...]struct{ key, text string }{{"client_id", s.ClientID}, {"username", s.Username}} {
+		if err := checkText(field.text); err != nil {
+			c.Errorf("session."+field.key, "%v", err)
+		}
+	}
+	if len(s.Password) > math.MaxUint16 {
+		c.Errorf("session.password", "MQTT allows at most %d bytes", math.MaxUint16)
+	}
+	switch {
+	case s.ClientIDSuffix == suffixNonce && mode.Durable():
+		c.Errorf("session.client_id_suffix", "a nonce changes at each start, so the session could not resume: use hostname")
+	case s.ClientIDSuffix == suffixHostname && mode == config.Exclusive:
+		c.Errorf("session.client_id_suffix", "an exclusive session has one client id on every member: remove this key")
+	}
+	hasCert, hasKey := s.TLS.CertFile+s.TLS.CertPEM != "", s.TLS.KeyFile+s.TLS.KeyPEM != ""
+	if hasCert != hasKey {
+		c.Errorf("session.tls", "a client certificate and its key go together: set both or neither")
+	}
+	if s.Will != nil {
+		if err := checkTopic(s.Will.Topic, false); err != nil {
+			c.Errorf("session.will.topic", "%v", err)
+		}
+		if len(s.Will.Payload) > math.MaxUint16 {
+			c.Errorf("session.will.payload", "MQTT allows at most %d bytes", math.MaxUint16)
+		}
+	}
+}
+
+func (s *Connection) validateBrokers(c *config.Checker, mode config.SessionMode) {
+	key := "session.broker_url"
+	switch {
+	case (s.BrokerURL == "") == (len(s.BrokerURLs) == 0):
+		c.Errorf(key, "set either broker_url or broker_urls, as in broker_url: tcp://localhost:1883")
+		return
+	case len(s.BrokerURLs) > 1 && mode.Durable():
+		c.Errorf("session.broker_urls", "a session that resumes lives on one broker: list one URL")
+	}
+	for i, text := range s.urls() {
+		if s.BrokerURL == "" {
+			key = fmt.Sprintf("session.broker_urls[%d]", i)
+		}
+		switch b, err := parseBroker(text); {
+		case err != nil:
+			c.Errorf(key, "%v", err)
+		case b.secure:
+		case s.TLS != TLS{}:
+			c.Errorf(key, "tls is configured but this URL is not encrypted: use tls://")
+		case s.Username+s.Password != "" && !s.AllowPlaintextCredentials && !c.Unresolved("session.allow_plaintext_credentials"):
+			c.Errorf(key, "the credentials would travel unencrypted: use tls://, or set allow_plaintext_credentials: true")
+		}
+	}
+}
+
+func (s *Connection) urls() []string {
+	if s.BrokerURL != "" {
+		return []string{s.BrokerURL}
+	}
+	return s.BrokerURLs
+}
+
+// Validate implements config.Options.
+func (o *SenderOptions) Validate(*config.Checker) {}
+
+// Validate implements config.Options.
+func (o *TopicOptions) Validate(*config.Checker) {}
+
+// broker is a parsed broker URL.
+type broker struct {
+	host, address string
+	secure        bool
+}
+
+// parseBroker's errors never quote the URL, which may hold a password.
+func parseBroker(text string) (broker, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" {
+		return broker{}, errors.New("write the broker as tcp://host:port or tls://host:port")
+	}
+	if u.User != nil {
+		return broker{}, errors.New("put credentials in username and password, not in the URL")
+	}
+	b, port := broker{host: strings.ToLower(u.Hostname())}, "1883"
+	switch u.Scheme {
+	case "tcp", "mqtt":
+	case "ssl", "tls", "mqtts", "mqtt+ssl", "tcps":
+		b.secure, port = true, "8883"
+	default:
+		return broker{}, errors.New("the scheme must be tcp or mqtt, or for TLS one of tls, ssl, mqtts, mqtt+ssl and tcps")
+	}
+	if u.Port() != "" {
+		port = u.Port()
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return broker{}, errors.New("the port must be from 1 to 65535")
+		}
+	}
+	b.address = net.JoinHostPort(b.host, port)
+	return b, nil
+}

@@ -1,0 +1,238 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gammazero/deque"
+)
+
+const (
+	// outagePause is the wait after an outage that names none.
+	outagePause = 500 * time.Millisecond
+	// A connection that dies younger than this, with messages unanswered, may
+	// have been killed by one of them.
+	youngConnection = 5 * time.Second
+	// A message that has killed a connection goes again only on one that has
+	// stood this long, so that a flapping link does not get it blamed.
+	suspectPause = 300 * time.Millisecond
+	killsToBlame = 3
+)
+
+// outlet is the sending side of a session: one queue, sent in order, which outlives connections.
+type outlet struct {
+	wake signal
+	// up is true while there is a connection.
+	up atomic.Bool
+
+	mu    sync.Mutex
+	queue deque.Deque[*Dispatch]
+	// sent holds what the connection has been given, back to the oldest unanswered.
+	sent     deque.Deque[*Dispatch]
+	inFlight int
+	// resumeAt is set during an outage that left the connection up.
+	resumeAt time.Time
+	outage   error
+	// suspects is how many of the next dispatches go one at a time.
+	suspects int
+}
+
+// push queues a dispatch. The caller raises wake, once for a batch.
+func (o *outlet) push(d *Dispatch) {
+	o.mu.Lock()
+	o.queue.PushBack(d)
+	o.mu.Unlock()
+}
+
+// pump feeds a connection until the context ends or a write fails.
+func (o *outlet) pump(ctx context.Context, conn Conn) error {
+	defer context.AfterFunc(ctx, o.wake.raise)()
+	var batch, expired []*Dispatch
+	for ctx.Err() == nil {
+		var pause time.Duration
+		batch, expired, pause = o.take(batch[:0], expired[:0], conn.SendWindow())
+		for _, d := range expired {
+			d.delivery.lane.intake.answered(d, failExpired)
+		}
+		if len(batch) > 0 {
+			if err := conn.Send(batch); err != nil {
+				return err
+			}
+		} else if pause > 0 {
+			sleep(ctx, pause, o.wake)
+		} else {
+			<-o.wake
+		}
+		clear(batch)
+		clear(expired)
+	}
+	return nil
+}
+
+// take picks what may be sent now. With nothing, pause says when to look again unprompted.
+func (o *outlet) take(batch, expired []*Dispatch, window int) (_, _ []*Dispatch, pause time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.queue.Len() == 0 && o.resumeAt.IsZero() {
+		return batch, expired, 0
+	}
+	now := time.Now()
+	if !o.resumeAt.IsZero() {
+		// Waiting for every answer lets all that was turned away go again in order.
+		if o.inFlight > 0 || now.Before(o.resumeAt) {
+			return batch, expired, o.resumeAt.Sub(now)
+		}
+		o.requeue()
+	}
+	if o.suspects > 0 {
+		window = 1
+	}
+	for o.inFlight < window && o.queue.Len() > 0 {
+		d := o.queue.PopFront()
+		if expires := d.Message.Expires; !expires.IsZero() && now.After(expires) {
+			if d.state.CompareAndSwap(dispatchQueued, dispatchFinished) {
+				expired = append(expired, d)
+			}
+		} else if d.state.CompareAndSwap(dispatchQueued, dispatchSent) {
+			d.sentAt = sinceStart(now)
+			o.sent.PushBack(d)
+			o.inFlight++
+			batch = append(batch, d)
+		}
+	}
+	return batch, expired, 0
+}
+
+// answer records the destination's verdict, and reports whether the route should hear of it.
+func (o *outlet) answer(d *Dispatch, err error) (failure *Failure, settled bool) {
+	outage := false
+	if err != nil {
+		var isFailure bool
+		failure, isFailure = errors.AsType[*Failure](err)
+		outage = !isFailure
+	}
+	o.mu.Lock()
+	o.inFlight--
+	if outage {
+		o.pauseFor(err)
+		if !d.state.CompareAndSwap(dispatchSent, dispatchQueued) {
+			d.state.Store(dispatchFinished)
+		}
+	} else {
+		settled = d.state.Swap(dispatchFinished) == dispatchSent
+		o.suspects, o.outage = max(o.suspects-1, 0), nil
+	}
+	for o.sent.Len() > 0 && o.sent.Front().state.Load() == dispatchFinished {
+		o.sent.PopFront()
+	}
+	more := o.queue.Len() > 0 || !o.resumeAt.IsZero()
+	o.mu.Unlock()
+	if more {
+		o.wake.raise()
+	}
+	return failure, settled
+}
+
+func (o *outlet) pauseFor(err error) {
+	pause := outagePause
+	if busy, ok := errors.AsType[*Busy](err); ok && busy.RetryAfter > 0 {
+		pause = busy.RetryAfter
+	}
+	o.resumeAt, o.outage = time.Now().Add(pause), err
+}
+
+// requeue puts what was sent and not settled back at the head of the queue, and counts it.
+func (o *outlet) requeue() (count int) {
+	for o.sent.Len() > 0 {
+		d := o.sent.PopBack()
+		d.state.CompareAndSwap(dispatchSent, dispatchQueued)
+		if d.state.Load() == dispatchQueued {
+			o.queue.PushFront(d)
+			count++
+		}
+	}
+	o.inFlight, o.resumeAt = 0, time.Time{}
+	return count
+}
+
+// disconnected takes back what a closed connection left unanswered. Some peers
+// refuse a message only by hanging up, which would stall the route for ever:
+// so after a suspicious loss the messages go singly, and one that keeps
+// killing healthy connections fails. Cause is nil when we closed it ourselves.
+func (o *outlet) disconnected(cause error, age time.Duration) {
+	o.mu.Lock()
+	alone := o.suspects > 0
+	unanswered := o.requeue()
+	blamed := errors.Is(cause, ErrPoisoned)
+	suspicious := cause != nil && !errors.Is(cause, ErrTakenOver) && (blamed || age < youngConnection)
+	var poison *Dispatch
+	switch {
+	case o.queue.Len() == 0:
+		o.suspects = 0
+	case unanswered == 0 || !suspicious:
+		o.queue.Front().kills = 0
+	case alone:
+		head := o.queue.Front()
+		head.kills++
+		if (blamed || head.kills >= killsToBlame) && head.state.CompareAndSwap(dispatchQueued, dispatchFinished) {
+			poison = o.queue.PopFront()
+			o.suspects--
+		}
+	default:
+		o.suspects = unanswered
+	}
+	o.mu.Unlock()
+	if poison != nil {
+		err := fmt.Errorf("the destination hangs up whenever it gets this message: %w", cause)
+		poison.delivery.lane.intake.answered(poison, &Failure{CategoryRejected, CodePoison, err})
+	}
+}
+
+// connected opens the outlet to a new connection.
+func (o *outlet) connected() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.queue.Len() > 0 && o.queue.Front().kills > 0 {
+		o.resumeAt = time.Now().Add(suspectPause)
+	}
+	o.up.Store(true)
+}
+
+var errOverdue = errors.New("the destination left a message unanswered")
+
+// overdue reports a dispatch that the destination has left unanswered for too long.
+func (o *outlet) overdue(now time.Time) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for d := range o.sent.Iter() {
+		if state := d.state.Load(); state == dispatchSent || state == dispatchAbandoned {
+			if timeout := d.binding.timeout; sinceStart(now)-d.sentAt > timeout {
+				return fmt.Errorf("%w for %s", errOverdue, timeout)
+			}
+			break
+		}
+	}
+	return nil
+}
+
+// sweep forgets dispatches that were taken back, which a dead destination would otherwise keep for ever.
+func (o *outlet) sweep() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for range o.queue.Len() {
+		if d := o.queue.PopFront(); d.state.Load() == dispatchQueued {
+			o.queue.PushBack(d)
+		}
+	}
+}
+
+// load gives the number of dispatches that are queued and in flight, and the outage that holds them.
+func (o *outlet) load() (queued, inFlight int, outage error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.queue.Len(), o.inFlight, o.outage
+}

@@ -1,0 +1,92 @@
+package dataplane
+
+import "time"
+
+// stallAfter is how long a route may hold messages and move none before it is reported stalled.
+const stallAfter = 3 * time.Second
+
+// routeHealth gathers what a route's lanes say about it.
+type routeHealth struct {
+	down, stalled bool
+	cause         error
+}
+
+// Status takes a snapshot of the running config's sessions and routes.
+func (p *Plane) Status() Status {
+	var status Status
+	var stuck error
+	if status.Unrouted, stuck = p.undertaker.state(); stuck != nil {
+		status.DeadLetterError = stuck.Error()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	plan := p.running.plan
+	if plan == nil {
+		return status
+	}
+	now, health := uptime(), make(map[string]routeHealth, len(plan.routes))
+	for _, e := range plan.endpoints {
+		status.Sessions = append(status.Sessions, p.sessions[e.traits.Identity].status(now, health))
+	}
+	for _, r := range plan.routes {
+		route, h := RouteStatus{ID: r.id}, health[r.id]
+		if counters := p.counters[r.id]; counters != nil {
+			route = counters.status(r.id)
+		}
+		route.Ready, route.Stalled = !h.down && !h.stalled, h.stalled
+		if h.cause != nil {
+			route.LastError = h.cause.Error()
+		}
+		status.Routes = append(status.Routes, route)
+	}
+	return status
+}
+
+func (s *session) status(now time.Duration, health map[string]routeHealth) SessionStatus {
+	e, state := s.state()
+	in := &s.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	status := SessionStatus{
+		ID: e.name, Transport: e.settings.Transport, Connected: state.connected,
+		Unsettled: in.unsettled, UnsettledBytes: in.bytes, OldestUnsettled: in.oldestUnsettled(now),
+		ReceiveWindow: in.traits.ReceiveWindow, Connects: state.connects, Recycles: state.recycles, Shed: in.shed,
+	}
+	cause := state.lastError
+	for _, f := range in.feeds {
+		if !f.planned {
+			continue
+		}
+		status.SubscriptionsWanted++
+		active := f.active && state.connected
+		if active {
+			status.ActiveTopics = append(status.ActiveTopics, f.sub.Key)
+		} else if f.refusal != nil {
+			cause = f.refusal
+		}
+		for _, lanes := range [...][]*lane{f.lanes, f.next} {
+			for _, l := range lanes {
+				h := health[l.route.id]
+				h.down = h.down || !active
+				l.addHealth(&h, now)
+				health[l.route.id] = h
+			}
+		}
+	}
+	status.Ready = state.connected && len(status.ActiveTopics) == status.SubscriptionsWanted
+	if cause != nil {
+		status.LastError = cause.Error()
+	}
+	return status
+}
+
+func (l *lane) addHealth(h *routeHealth, now time.Duration) {
+	h.stalled = h.stalled || l.stillFor(now) > stallAfter
+	for _, destination := range l.destinations {
+		if _, state := destination.state(); !state.connected {
+			h.down, h.cause = true, state.lastError
+		} else if _, _, outage := destination.outlet.load(); outage != nil {
+			h.cause = outage
+		}
+	}
+}

@@ -1,0 +1,261 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const (
+	// closePatience bounds each polite step of closing: waiting for answers, and saying goodbye.
+	closePatience = time.Second
+	watchdogTick  = time.Second
+	pollTick      = 2 * time.Millisecond
+)
+
+// session keeps one identity connected. Its intake and outlet hold the
+// messages, so they survive reconnects and changes of settings.
+type session struct {
+	plane    *Plane
+	identity string
+	intake   intake
+	outlet   outlet
+
+	stop context.CancelFunc
+	done chan struct{}
+
+	mu       sync.Mutex
+	endpoint *endpoint
+	// interrupt ends the connection, or the attempt, that uses the current settings.
+	interrupt context.CancelFunc
+	farewell  Farewell
+	twinship
+	link
+}
+
+// link is the state of a session's connection.
+type link struct {
+	connected bool
+	// since is when connected last changed.
+	since              time.Duration
+	lastError          error
+	connects, recycles uint64
+}
+
+func newSession(p *Plane, e *endpoint) *session {
+	s := &session{plane: p, identity: e.traits.Identity, endpoint: e, done: make(chan struct{})}
+	s.since = uptime()
+	s.outlet.wake = newSignal()
+	in := &s.intake
+	in.session, in.traits = s, e.traits
+	in.room, in.refetch, in.resubscribe = newSignal(), newSignal(), newSignal()
+	in.byTag, in.lanes = map[uint32][]*feed{}, map[*route]*lane{}
+	return s
+}
+
+// start connects, once the last holder of the identity has let go.
+func (s *session) start(predecessor <-chan struct{}) {
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stop = cancel
+	go func() {
+		defer close(s.done)
+		if predecessor != nil {
+			<-predecessor
+		}
+		s.run(ctx)
+	}()
+}
+
+// use adopts an endpoint, and reconnects if its settings differ.
+func (s *session) use(e *endpoint) (changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed = !s.endpoint.sameSettings(e)
+	s.endpoint = e
+	if changed {
+		s.lastError = nil
+		s.setConnected(false)
+		if s.interrupt != nil {
+			s.interrupt()
+		}
+	}
+	return changed
+}
+
+func (s *session) close(farewell Farewell) {
+	s.mu.Lock()
+	s.farewell = farewell
+	s.mu.Unlock()
+	s.stop()
+}
+
+func (s *session) run(ctx context.Context) {
+	var previous Conn
+	for ctx.Err() == nil {
+		settings, interrupt := context.WithCancel(ctx)
+		s.mu.Lock()
+		e := s.endpoint
+		s.interrupt = interrupt
+		s.mu.Unlock()
+		previous = s.keepConnected(settings, e, previous)
+		interrupt()
+	}
+}
+
+// keepConnected dials an endpoint until the context ends, and returns the last connection.
+func (s *session) keepConnected(ctx context.Context, e *endpoint, previous Conn) Conn {
+	delays := &backoff.ExponentialBackOff{
+		InitialInterval: e.traits.ReconnectDelay, MaxInterval: e.traits.ReconnectMaxDelay,
+		Multiplier: 2, RandomizationFactor: 0.2,
+	}
+	for s.awaitTurn(ctx) {
+		inlet := s.intake.reopen(e.traits)
+		conn, err := e.Connect(ctx, Link{Inlet: inlet, Previous: previous})
+		if err == nil {
+			began := time.Now()
+			previous, err = conn, s.serve(ctx, conn, inlet)
+			if time.Since(began) > youngConnection {
+				delays.Reset()
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			s.noteFailure(ctx, err)
+			sleep(ctx, delays.NextBackOff(), nil)
+		}
+	}
+	return previous
+}
+
+// serve runs one connection. It returns nil when we chose to end it.
+func (s *session) serve(ctx context.Context, conn Conn, inlet inlet) error {
+	began := time.Now()
+	s.noteConnected(ctx)
+	work, stopWork := context.WithCancel(ctx)
+	defer stopWork()
+	var workers sync.WaitGroup
+	sendFailed := make(chan error, 1)
+	workers.Go(func() {
+		if err := s.outlet.pump(work, conn); err != nil {
+			sendFailed <- err
+		}
+	})
+	workers.Go(func() { s.followWishes(work, conn) })
+
+	cause := s.watch(ctx, conn, sendFailed)
+	stopWork()
+	s.outlet.up.Store(false)
+	close(inlet.closing)
+	goodbye, cancel := context.WithTimeout(context.Background(), 2*closePatience)
+	defer cancel()
+	if cause == nil {
+		s.awaitAnswers(conn)
+	} else {
+		cancel()
+	}
+	s.mu.Lock()
+	s.setConnected(false)
+	farewell := s.farewell
+	s.mu.Unlock()
+	conn.Close(goodbye, farewell)
+	workers.Wait()
+	if errors.Is(cause, errOverdue) {
+		s.outlet.disconnected(nil, 0)
+	} else {
+		s.outlet.disconnected(cause, time.Since(began))
+	}
+	s.plane.poke.raise()
+	return cause
+}
+
+// watch waits for a reason to end the connection.
+func (s *session) watch(ctx context.Context, conn Conn, sendFailed <-chan error) error {
+	watchdog := time.NewTicker(watchdogTick)
+	defer watchdog.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-conn.Lost():
+			return err
+		case err := <-sendFailed:
+			return err
+		case <-s.intake.refetch:
+			s.mu.Lock()
+			s.recycles++
+			s.mu.Unlock()
+			s.log().Info("reconnecting to fetch messages that did not fit in memory", "event", "refetch")
+			return nil
+		case now := <-watchdog.C:
+			if err := s.outlet.overdue(now); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// awaitAnswers lets the destination answer what it has, so that closing causes no duplicates.
+func (s *session) awaitAnswers(conn Conn) {
+	for deadline := time.Now().Add(closePatience); time.Now().Before(deadline); {
+		if _, inFlight, _ := s.outlet.load(); inFlight == 0 {
+			return
+		}
+		select {
+		case <-conn.Lost():
+			return
+		case <-time.After(pollTick):
+		}
+	}
+}
+
+func (s *session) noteConnected(ctx context.Context) {
+	s.outlet.connected()
+	s.mu.Lock()
+	if ctx.Err() == nil { // else these are no longer the session's settings
+		s.setConnected(true)
+		s.lastError = nil
+	}
+	s.connects++
+	s.mu.Unlock()
+	s.log().Info("session connected", "event", "connected")
+	s.plane.poke.raise()
+}
+
+func (s *session) noteFailure(ctx context.Context, err error) {
+	s.mu.Lock()
+	news := s.lastError == nil || s.lastError.Error() != err.Error()
+	if ctx.Err() == nil {
+		s.lastError = err
+	}
+	s.mu.Unlock()
+	if news {
+		s.log().Warn("session is down", "event", "disconnected", "error", err)
+	}
+	s.plane.poke.raise()
+}
+
+func (s *session) setConnected(connected bool) {
+	if s.connected != connected {
+		s.connected, s.since = connected, uptime()
+	}
+}
+
+func (s *session) state() (*endpoint, link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.endpoint, s.link
+}
+
+// sending reports whether the session's connection owes us answers.
+func (s *session) sending() bool {
+	queued, inFlight, _ := s.outlet.load()
+	return queued+inFlight > 0
+}
+
+func (s *session) log() *slog.Logger {
+	e, _ := s.state()
+	return s.plane.log.With("session", e.name)
+}

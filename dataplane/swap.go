@@ -1,0 +1,178 @@
+package dataplane
+
+import (
+	"maps"
+	"slices"
+)
+
+// Swap makes a plan the running one and returns without waiting for any peer.
+// To confirm a trial, swap to it again as Final; to revert, to the plan before it.
+func (p *Plane) Swap(plan *Plan, standing Standing) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopped || plan == p.running.plan && standing == p.standing {
+		return
+	}
+	if p.running.plan == nil {
+		p.startBackground()
+	}
+	p.running, p.standing, p.trial = p.adopt(plan), standing, nil
+	if standing == Trial {
+		p.trial = p.beginTrial()
+	} else {
+		p.base = p.running
+		maps.DeleteFunc(p.counters, func(id string, _ *routeCounters) bool { return p.running.routes[id] == nil })
+	}
+
+	var fresh []*session
+	for _, e := range plan.endpoints {
+		s := p.sessions[e.traits.Identity]
+		if s == nil {
+			s = p.addSession(e)
+			fresh = append(fresh, s)
+			p.trial.touch(s)
+		} else if s.use(e) {
+			p.trial.touch(s)
+		}
+	}
+	if standing != Provisional {
+		fresh = append(fresh, p.reviveLeftovers()...)
+	}
+	for _, s := range p.sessions {
+		p.aim(s)
+	}
+	// Started last, since a resumed session delivers at once.
+	for _, s := range fresh {
+		var predecessor <-chan struct{}
+		if old := p.closing[s.identity]; old != nil {
+			predecessor = old.done
+		}
+		s.start(predecessor)
+	}
+	p.ledgerStale = true
+	p.advance()
+	p.poke.raise()
+	p.changed.raise()
+}
+
+// adopt indexes a plan, keeping each route that is already running as it is.
+func (p *Plane) adopt(plan *Plan) generation {
+	if plan == p.running.plan {
+		return p.running
+	}
+	if plan == p.base.plan {
+		return p.base
+	}
+	g := generation{plan, make(map[string]*route, len(plan.routes)), make(map[string]*endpoint, len(plan.endpoints))}
+	for _, r := range plan.routes {
+		if g.routes[r.id] = r; r.sameAs(p.base.routes[r.id]) {
+			g.routes[r.id] = p.base.routes[r.id]
+		}
+	}
+	for _, e := range plan.endpoints {
+		g.identities[e.traits.Identity] = e
+	}
+	return g
+}
+
+// addSession registers a session, with a feed for each subscription that an earlier process may have left.
+func (p *Plane) addSession(e *endpoint) *session {
+	s := newSession(p, e)
+	p.sessions[s.identity] = s
+	for _, key := range p.ledger.leftovers.claim(s.identity) {
+		s.intake.addFeed(Subscription{Key: key}).installed = true
+	}
+	return s
+}
+
+// aim sets what the running plan wants of a session's feeds; advance gets them there.
+func (p *Plane) aim(s *session) {
+	e := p.running.identities[s.identity]
+	s.setTwin(p.twinOf(s, e))
+	in := &s.intake
+	in.mu.Lock()
+	defer in.unlock()
+	for _, f := range in.feeds {
+		f.planned = false
+	}
+	if e != nil {
+		for _, planned := range e.feeds {
+			p.aimFeed(in, planned)
+		}
+	}
+	for _, f := range in.feeds {
+		if !f.planned && f.moving && !f.draining {
+			f.move = move{} // a filter that is dropped keeps its old route
+		}
+	}
+	for r, l := range in.lanes {
+		if p.standing != Trial && p.running.routes[r.id] == r {
+			l.trial = false
+		}
+	}
+	in.holdStrays = true // until advance has looked
+	in.rerouteStrays(uptime())
+}
+
+func (p *Plane) aimFeed(in *intake, planned *feedPlan) {
+	f := in.feed(planned.sub.Key)
+	if f == nil {
+		f = in.addFeed(planned.sub)
+	}
+	f.planned = true
+	lanes := make([]*lane, len(planned.routeIDs))
+	for i, id := range planned.routeIDs {
+		lanes[i] = p.laneFor(in, p.running.routes[id])
+	}
+	wish := wishActive
+	if p.standing == Trial {
+		if f.wish != wishActive {
+			wish = wishLater
+		} else if !slices.ContainsFunc(lanes, func(l *lane) bool { return !hasRoute(f.lanes, l.route.id) }) {
+			// No new route takes over from those that the trial drops here, so they run on.
+			for _, l := range f.lanes {
+				if !hasRoute(lanes, l.route.id) {
+					lanes = append(lanes, l)
+				}
+			}
+		}
+	}
+	f.retarget(lanes)
+	if resubscribe := f.setSubscription(planned.sub); f.setWish(wish) || resubscribe {
+		in.resubscribe.raise()
+		p.trial.touch(in.session)
+	}
+}
+
+func (p *Plane) laneFor(in *intake, r *route) *lane {
+	if l := in.lanes[r]; l != nil {
+		return l
+	}
+	if p.counters[r.id] == nil {
+		p.counters[r.id] = new(routeCounters)
+	}
+	l := &lane{route: r, intake: in, counters: p.counters[r.id], trial: p.standing == Trial && p.base.routes[r.id] != r}
+	for _, b := range r.bindings {
+		l.destinations = append(l.destinations, p.sessions[b.destination])
+	}
+	in.lanes[r] = l
+	return l
+}
+
+// twinOf finds the planned session that may be an outgoing one under another address.
+func (p *Plane) twinOf(s *session, planned *endpoint) *session {
+	old, _ := s.state()
+	if planned != nil || old.traits.Claim == "" {
+		return nil
+	}
+	var twin *session
+	for _, e := range p.running.plan.endpoints {
+		if e.traits.Claim != old.traits.Claim || e.settings.Transport != old.settings.Transport {
+			continue
+		}
+		if e.name == old.name || twin == nil {
+			twin = p.sessions[e.traits.Identity]
+		}
+	}
+	return twin
+}
