@@ -71,6 +71,12 @@ func (m *MemoryFiles) Write(name string, data []byte) error {
 	return nil
 }
 
+// LocalCopy returns the confirmed config as a member last saved it, which has
+// version 0 if it never has. It takes no lock and changes nothing.
+func LocalCopy(files Files) (fsm.Config, error) {
+	return load[fsm.Config](files, confirmedFile, "delete it, and the member will fetch it from the log")
+}
+
 // load returns the zero value for a file that does not exist. The remedy is
 // offered if the file is corrupt.
 func load[T any](files Files, name, remedy string) (value T, err error) {

@@ -38,7 +38,7 @@ func (m *Member) loadFiles() error {
 	if err != nil {
 		return err
 	}
-	config, err := load[fsm.Config](m.files, confirmedFile, "delete it, and the member will fetch it from the log")
+	config, err := LocalCopy(m.files)
 	if err != nil {
 		return err
 	}

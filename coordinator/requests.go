@@ -53,6 +53,8 @@ type Proposal struct {
 	StageTimeout time.Duration
 	// ConfirmWindow, unless zero, makes the commit a trial.
 	ConfirmWindow time.Duration
+	// RequestID, unless empty, makes a repeat on any member get the first answer.
+	RequestID string
 }
 
 // Propose starts a rollout, and returns it as soon as it is in the log. It works
@@ -61,7 +63,7 @@ func (m *Member) Propose(ctx context.Context, p Proposal) (rollout.Rollout, erro
 	if len(p.Document) > MaxDocumentBytes {
 		return rollout.Rollout{}, ErrTooLarge
 	}
-	result, err := m.request(ctx, p.Document, rollout.Command{Propose: &rollout.Propose{
+	result, err := m.request(ctx, p.RequestID, p.Document, rollout.Command{Propose: &rollout.Propose{
 		Digest: p.Digest, Actor: p.Actor, IfVersion: p.IfVersion,
 		StageTimeout: cmp.Or(p.StageTimeout, DefaultStageTimeout), ConfirmWindow: p.ConfirmWindow,
 	}})
@@ -78,15 +80,15 @@ func (m *Member) Propose(ctx context.Context, p Proposal) (rollout.Rollout, erro
 
 // Revert aborts or reverts a rollout that is not final, and returns it.
 func (m *Member) Revert(ctx context.Context, generation uint64, actor string) (rollout.Rollout, error) {
-	_, err := m.request(ctx, nil, rollout.Command{Cancel: &rollout.Cancel{Generation: generation, Actor: actor}})
+	_, err := m.request(ctx, "", nil, rollout.Command{Cancel: &rollout.Cancel{Generation: generation, Actor: actor}})
 	if err != nil {
 		return rollout.Rollout{}, fmt.Errorf("revert rollout %d: %w", generation, err)
 	}
 	return m.written(ctx, generation, rollout.Rollout.Final)
 }
 
-func (m *Member) request(ctx context.Context, document []byte, c rollout.Command) (fsm.Result, error) {
-	result, err := m.submit(ctx, fsm.Command{RequestID: rand.Text(), Rollout: stamped(c), Document: document})
+func (m *Member) request(ctx context.Context, id string, document []byte, c rollout.Command) (fsm.Result, error) {
+	result, err := m.submit(ctx, fsm.Command{RequestID: cmp.Or(id, rand.Text()), Rollout: stamped(c), Document: document})
 	if err == nil && result.Refusal != "" {
 		err = result.Refusal
 	}

@@ -15,6 +15,8 @@ type Problem struct {
 	File          string
 	Line, Column  int
 	Path, Message string
+	// Local marks a fault in building that another member may not have, such as a missing file.
+	Local bool
 }
 
 // Error formats the problem as file:line:column: path: message.
