@@ -2,7 +2,9 @@ package dataplane
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"reflect"
 	"slices"
 	"time"
@@ -157,7 +159,9 @@ func (b *builder) endpoint(list string, index int, name string, settings endpoin
 	spec.MemberID, spec.Clustered = b.options.MemberID, b.plan.config.Bridge.DeploymentMode == config.Clustered
 	built, err := b.options.Plugins.transports[settings.Transport].Build(spec)
 	if err != nil {
-		b.fail(path, "%q: %v", name, err)
+		problem := b.plan.config.Problem(path, "%q: %v", name, err)
+		_, problem.Local = errors.AsType[*fs.PathError](err)
+		b.problems = append(b.problems, problem)
 		return nil
 	}
 	t := built.Traits()

@@ -84,24 +84,24 @@ func (a *Admin) Rollouts(ctx context.Context) ([]wire.Rollout, error) {
 
 // Rollout returns one rollout, once it is final and served or wait has passed.
 func (a *Admin) Rollout(ctx context.Context, generation uint64, wait time.Duration) (wire.Rollout, error) {
-	req := get(rolloutPath(generation))
+	req := get(wire.RolloutPath(generation))
 	req.query = url.Values{"wait": {wait.String()}}
-	req.timeout += wait
+	req.timeout += wait + wire.ServeGrace
 	return call[wire.Rollout](ctx, a.caller, req)
 }
 
 // Revert aborts or reverts a rollout that is not final.
 func (a *Admin) Revert(ctx context.Context, generation uint64) (wire.Rollout, error) {
-	req := request{method: http.MethodPost, path: rolloutPath(generation) + "/revert", timeout: writeTimeout}
+	req := request{method: http.MethodPost, path: wire.RolloutPath(generation) + "/revert", timeout: writeTimeout}
 	return call[wire.Rollout](ctx, a.caller, req)
 }
 
-// Follow returns a rollout once it is final and waits for no member, through
+// Follow returns a rollout once it is final and served, through
 // elections and the loss of members. It calls progress, unless nil, with each
 // change. An abort or a revert is not an error: see wire.Rollout.Succeeded.
 func (a *Admin) Follow(ctx context.Context, generation uint64, progress func(wire.Rollout)) (wire.Rollout, error) {
 	var last wire.Rollout
-	for !last.Final() || len(last.Waiting) > 0 {
+	for !last.Final() {
 		next, err := backoff.Retry(ctx, func() (wire.Rollout, error) {
 			r, err := a.Rollout(ctx, generation, followInterval)
 			if err != nil && !errors.Is(err, ErrUnavailable) {
@@ -118,8 +118,4 @@ func (a *Admin) Follow(ctx context.Context, generation uint64, progress func(wir
 		last = next
 	}
 	return last, nil
-}
-
-func rolloutPath(generation uint64) string {
-	return fmt.Sprintf("%s/rollouts/%d", wire.AdminPath, generation)
 }

@@ -45,9 +45,7 @@ type Error struct {
 	Body       wire.Error
 }
 
-func (e *Error) Error() string {
-	return strings.Join(append([]string{e.Body.Message}, e.Body.ValidationErrors...), "\n  ")
-}
+func (e *Error) Error() string { return e.Body.Error() }
 
 // ErrUnavailable wraps the failures of a call that no member could answer.
 var ErrUnavailable = errors.New("no member could answer")

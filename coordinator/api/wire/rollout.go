@@ -5,6 +5,10 @@ import (
 	"time"
 )
 
+// ServeGrace is how long past an outcome a request that waits for it is held
+// for every member to serve it.
+const ServeGrace = 2 * time.Second
+
 // State is where a rollout stands.
 type State string
 
@@ -40,11 +44,15 @@ type Rollout struct {
 	Reason         string   `json:"reason,omitempty"`
 	// Waiting lists the members that hold up the next step.
 	Waiting []Wait `json:"waiting,omitempty"`
+	// Lagging lists the members not seen serving the outcome. It is filled in
+	// only for a request that waited for the outcome.
+	Lagging []Wait `json:"lagging,omitempty"`
 	// Unproven lists changed routes that had no message during the trial.
 	Unproven []string `json:"unproven,omitempty"`
 
 	PostedBy    string    `json:"posted_by"`
 	ProposedAt  time.Time `json:"proposed_at,omitzero"`
+	StagingAt   time.Time `json:"staging_at,omitzero"`
 	CommittedAt time.Time `json:"committed_at,omitzero"`
 	ResolvedAt  time.Time `json:"resolved_at,omitzero"`
 	// Deadline is when the current step gives up, by the coordinator's clock.

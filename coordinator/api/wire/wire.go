@@ -2,11 +2,21 @@
 // shared by the servers and their clients.
 package wire
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Path prefixes of the two listeners.
 const (
 	AdminPath   = "/api/v1/admin"
 	MonitorPath = "/api/v1/monitor"
 )
+
+// RolloutPath is where one rollout is read.
+func RolloutPath(generation uint64) string {
+	return fmt.Sprintf("%s/rollouts/%d", AdminPath, generation)
+}
 
 // Request headers.
 const (
@@ -28,6 +38,10 @@ type Error struct {
 	Warnings     []string      `json:"warnings,omitempty"`
 }
 
+func (e *Error) Error() string {
+	return strings.Join(append([]string{e.Message}, e.ValidationErrors...), "\n  ")
+}
+
 // Code tells apart, for programs, refusals that share a status.
 type Code string
 
@@ -37,6 +51,7 @@ const (
 	CodeBusy                Code = "busy"
 	CodeStale               Code = "stale"
 	CodeReplacementRequired Code = "replacement_required"
+	CodeNotFound            Code = "not_found"
 	CodeFinal               Code = "final"
 	CodeNoQuorum            Code = "no_quorum"
 	CodeUnsupported         Code = "unsupported"
@@ -44,6 +59,6 @@ const (
 
 // Replacement is a change that cannot be made while running.
 type Replacement struct {
-	Class  string `json:"class"`
-	Detail string `json:"detail"`
+	Class string `json:"class"`
+	Path  string `json:"path"`
 }

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/client"
+	"github.com/cohort-bridge/cohort/coordinator/node"
+)
+
+// remote holds the flags of a command that calls the admin API.
+type remote struct {
+	addrs   []string
+	dataDir string
+	json    bool
+}
+
+// attach gives cmd the shared flags, and makes it run with a client.
+func (r *remote) attach(cmd *cobra.Command, run func(admin *client.Admin, args []string) error) {
+	flags := cmd.Flags()
+	flags.StringSliceVar(&r.addrs, "addr", []string{"127.0.0.1:8080"}, "admin `addresses` of one or more members, tried in turn")
+	flags.StringVar(&r.dataDir, "data-dir", defaultDataDir, "`directory` that holds a generated admin key, when $"+adminKeyVariable+" is not set")
+	bindEnvironment(flags)
+	flags.BoolVar(&r.json, "json", false, "print the result as JSON")
+
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		key, source, err := r.key()
+		if err != nil {
+			return err
+		}
+		admin, err := client.NewAdmin(client.Options{Addrs: r.addrs, APIKey: key})
+		if err != nil {
+			return fmt.Errorf("--addr: %w", err)
+		}
+		err = run(admin, args)
+		refusal, refused := errors.AsType[*client.Error](err)
+		switch {
+		case refused && refusal.StatusCode == http.StatusUnauthorized:
+			return fmt.Errorf("%s refused the admin key from %s: set %s to a key that the member has", refusal.Addr, source, adminKeyVariable)
+		case !refused && errors.Is(err, client.ErrUnavailable):
+			return fmt.Errorf("%w\nCheck that a member is running, and that --addr names its admin listener", err)
+		}
+		return err
+	}
+}
+
+func (r *remote) key() (key, source string, err error) {
+	if key := os.Getenv(adminKeyVariable); key != "" {
+		return key, adminKeyVariable, nil
+	}
+	key, err = node.GeneratedAdminKey(r.dataDir)
+	if err != nil {
+		return "", "", fmt.Errorf("no admin key: set %s, or point --data-dir at the member's data directory (%w)", adminKeyVariable, err)
+	}
+	return key, r.dataDir, nil
+}

@@ -1,0 +1,149 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+// maxRequestID bounds what a caller can make the log keep.
+const maxRequestID = 64
+
+// Configs reads and changes the cohort's config. A refusal is a *wire.Error.
+type Configs interface {
+	Config(ctx context.Context) (wire.Config, error)
+	Submit(ctx context.Context, s Submission) (wire.Posted, error)
+}
+
+// Submission is a document offered to the cohort.
+type Submission struct {
+	// Name is what errors call the document.
+	Name     string
+	Document []byte
+	Actor    string
+	// RequestID, unless empty, makes submitting again harmless.
+	RequestID string
+	// IfVersion, unless zero, must be the confirmed version.
+	IfVersion uint64
+	DryRun    bool
+	Replace   bool
+}
+
+// Options are what the servers answer from.
+type Options struct {
+	Configs  Configs
+	Rollouts Rollouts
+	Observer Observer
+	Keys     Keyring
+	Logger   *slog.Logger
+}
+
+type admin struct{ Options }
+
+// NewAdminServer returns the server of the admin listener.
+func NewAdminServer(opts Options) *http.Server {
+	a := admin{opts}
+	guard := guard{realm: "cohort-admin", keys: opts.Keys, logger: opts.Logger}
+	mux := http.NewServeMux()
+	handle := func(method, path string, scope Scope, handler http.HandlerFunc) {
+		mux.Handle(method+" "+wire.AdminPath+path, guard.require(scope, handler))
+	}
+	handle("GET", "/status", ScopeAdmin, a.status)
+	handle("GET", "/config", ScopeAdmin, a.onceStarted(a.getConfig))
+	handle("POST", "/config", ScopeAdmin, a.onceStarted(a.postConfig))
+	handle("GET", "/rollouts", ScopeAdmin, a.onceStarted(a.listRollouts))
+	handle("GET", "/rollouts/{generation}", ScopeRollout, a.onceStarted(a.getRollout))
+	handle("POST", "/rollouts/{generation}/revert", ScopeAdmin, a.onceStarted(a.revertRollout))
+	return newServer(mux, opts.Logger)
+}
+
+// onceStarted refuses calls that need the log until the member has one.
+func (a admin) onceStarted(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if a.Observer.Phase() == Starting {
+			answer(w, 0, nil, &wire.Error{Code: wire.CodeNoQuorum, Message: a.Observer.Observe().startingReason()})
+			return
+		}
+		next(w, r)
+	}
+}
+
+func (a admin) status(w http.ResponseWriter, _ *http.Request) {
+	now := a.Observer.Observe()
+	reply(w, http.StatusOK, wire.Status{
+		BridgeID:         now.Config.Bridge.ID,
+		ConfirmedVersion: now.Member.ConfirmedVersion,
+		DeadLetters:      now.DeadLetters,
+		Health:           now.deepHealth(),
+	})
+}
+
+func (a admin) getConfig(w http.ResponseWriter, r *http.Request) {
+	current, err := a.Configs.Config(r.Context())
+	if err == nil {
+		w.Header().Set("ETag", strconv.Quote(strconv.FormatUint(current.Version, 10)))
+	}
+	answer(w, http.StatusOK, current, err)
+}
+
+func (a admin) postConfig(w http.ResponseWriter, r *http.Request) {
+	submission, err := readSubmission(r)
+	if err != nil {
+		refuse(w, http.StatusBadRequest, "%v", err)
+		return
+	}
+	submission.Document, err = io.ReadAll(http.MaxBytesReader(w, r.Body, config.MaxDocumentBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		refuse(w, http.StatusRequestEntityTooLarge, "the config is over the limit of %d MiB: move certificates and other bulk into files that it refers to", config.MaxDocumentBytes>>20)
+		return
+	}
+	if err != nil {
+		refuse(w, http.StatusBadRequest, "read the config: %v", err)
+		return
+	}
+	posted, err := a.Configs.Submit(r.Context(), submission)
+	status := http.StatusOK
+	if posted.Started() {
+		status = http.StatusAccepted
+		w.Header().Set("Location", wire.RolloutPath(posted.Generation))
+	}
+	answer(w, status, posted, err)
+}
+
+// readSubmission reads all but the body. A misspelt parameter is an error,
+// since ignoring one could turn a dry run into a real one.
+func readSubmission(r *http.Request) (Submission, error) {
+	s := Submission{Name: "config", Actor: actor(r), RequestID: r.Header.Get(wire.IdempotencyHeader)}
+	if len(s.RequestID) > maxRequestID {
+		return s, fmt.Errorf("%s is over %d bytes", wire.IdempotencyHeader, maxRequestID)
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return s, fmt.Errorf("read the query: %w", err)
+	}
+	switches := map[string]*bool{"dry_run": &s.DryRun, "replace": &s.Replace}
+	for name, values := range query {
+		target, known := switches[name]
+		if !known {
+			return s, fmt.Errorf("unknown parameter %q: the parameters are dry_run and replace", name)
+		}
+		if *target, err = strconv.ParseBool(values[0]); err != nil || len(values) > 1 {
+			return s, fmt.Errorf("%s must be given once, as true or false", name)
+		}
+	}
+	if match := r.Header.Get("If-Match"); match != "" && match != "*" {
+		if s.IfVersion, err = strconv.ParseUint(strings.Trim(match, `"`), 10, 64); err != nil || s.IfVersion == 0 {
+			return s, errors.New("the If-Match header must be a config version, as GET /config gives it")
+		}
+	}
+	return s, nil
+}

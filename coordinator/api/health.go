@@ -1,0 +1,190 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/cohort-bridge/cohort/coordinator"
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+// Phase is where a process is in its life.
+type Phase int
+
+// The phases.
+const (
+	// Starting lasts until the member runs a config; a new cohort forms during it.
+	Starting Phase = iota
+	Running
+	// Draining is a stop that was asked for.
+	Draining
+	// Failed is a stop after a fault that only a restart can clear.
+	Failed
+)
+
+// Observer reports on one member. Neither method waits on the network.
+type Observer interface {
+	Phase() Phase
+	Observe() Snapshot
+}
+
+// Snapshot is one member's state, from which health and metrics are worked out.
+type Snapshot struct {
+	Phase Phase
+	// Config is the running config or, while starting, the one expected to run.
+	Config *config.Config
+	Roster []string
+	Member coordinator.Status
+	Plane  dataplane.Status
+	// FileProblem says why the member's config file is not what runs.
+	FileProblem string
+	// RestartRequired lists the keys whose new values wait for a restart.
+	RestartRequired              []string
+	DeadLetters, DeadLetterBytes uint64
+}
+
+// role is the member's part in exclusive sessions, of which it has none.
+const role = "standalone"
+
+func (s Snapshot) empty() bool {
+	return len(s.Plane.Sessions) == 0 && len(s.Plane.Routes) == 0
+}
+
+func (s Snapshot) level() wire.Level {
+	switch {
+	case s.Phase != Running:
+		return wire.LevelLive
+	case s.empty() || slices.ContainsFunc(s.Plane.Sessions, func(s dataplane.SessionStatus) bool { return !s.Connected }):
+		return wire.LevelRunning
+	case slices.ContainsFunc(s.Plane.Sessions, func(s dataplane.SessionStatus) bool { return !s.Ready }):
+		return wire.LevelConnected
+	case slices.ContainsFunc(s.Plane.Routes, func(r dataplane.RouteStatus) bool { return !r.Ready }):
+		return wire.LevelSubscribed
+	default:
+		return wire.LevelFull
+	}
+}
+
+func (s Snapshot) startingReason() string {
+	if len(s.Member.WaitingFor) > 0 {
+		return "the cohort is still forming, and waits for " + strings.Join(s.Member.WaitingFor, ", ")
+	}
+	return "the member is still starting"
+}
+
+func (s Snapshot) deepHealth() wire.DeepHealth {
+	level := s.level()
+	serving := s.Phase == Running && slices.ContainsFunc(s.Plane.Routes, func(r dataplane.RouteStatus) bool { return r.Ready })
+	modes := map[string]config.DeliveryMode{}
+	for _, route := range s.Config.Routes {
+		modes[route.ID] = route.DeliveryMode
+	}
+	return wire.DeepHealth{
+		Running:         s.Phase == Running,
+		Healthy:         s.Phase == Running,
+		InstanceID:      cmp.Or(s.Config.Bridge.InstanceID, s.Member.MemberID),
+		Role:            role,
+		ReadyForTraffic: level == wire.LevelFull,
+		Empty:           s.Phase != Starting && s.empty(),
+		ServiceLevel:    serviceLevel(level == wire.LevelFull, serving),
+		Level:           level,
+		Sessions:        convert(s.Plane.Sessions, describeSession),
+		Routes: convert(s.Plane.Routes, func(r dataplane.RouteStatus) wire.Route {
+			return describeRoute(r, modes[r.ID])
+		}),
+		DeadLetterError: s.Plane.DeadLetterError,
+		ConfigWatch:     s.configWatch(),
+		Cluster: wire.Cluster{
+			MemberID:    s.Member.MemberID,
+			Coordinator: s.Member.Coordinator,
+			Quorum:      s.Member.Quorum,
+			Members:     list(s.Roster),
+		},
+	}
+}
+
+func (s Snapshot) configWatch() wire.ConfigWatch {
+	reasons := []string{s.Member.Fault, s.FileProblem}
+	switch {
+	case s.Phase == Starting:
+		reasons = append(reasons, s.startingReason())
+	case !s.Member.Quorum:
+		reasons = append(reasons, "no quorum: routes keep running, but the config cannot change and dead letters wait")
+	}
+	if s.Phase == Running && s.Member.Standing != coordinator.Trial {
+		for _, session := range s.Plane.Sessions {
+			if !session.Ready && session.LastError != "" {
+				reasons = append(reasons, "session "+session.ID+" is not ready")
+			}
+		}
+	}
+	reason := strings.Join(slices.DeleteFunc(reasons, func(r string) bool { return r == "" }), "; ")
+	watch := wire.ConfigWatch{
+		Degraded:           reason != "",
+		Reason:             reason,
+		ReconfigurePending: s.Member.CandidateStaged,
+		DesiredVersion:     s.Member.ConfirmedVersion,
+		RunningVersion:     s.Member.RunningVersion,
+		RestartRequired:    s.RestartRequired,
+	}
+	if latest := s.Member.Rollout; latest.Generation != 0 {
+		watch.Rollout = new(DescribeRollout(latest))
+		switch {
+		case !latest.Final():
+			watch.DesiredVersion = latest.Generation
+		case !latest.Succeeded():
+			watch.LastApplyError = latest.Reason
+		}
+	}
+	return watch
+}
+
+func serviceLevel(full, partial bool) wire.ServiceLevel {
+	switch {
+	case full:
+		return wire.ServiceFull
+	case partial:
+		return wire.ServiceDegraded
+	default:
+		return wire.ServiceNone
+	}
+}
+
+func describeSession(s dataplane.SessionStatus) wire.Session {
+	described := wire.Session{
+		SessionID:            s.ID,
+		Connected:            s.Connected,
+		SubscriptionsWanted:  s.SubscriptionsWanted,
+		SubscriptionsActive:  len(s.ActiveTopics),
+		ActiveTopics:         s.ActiveTopics,
+		Ready:                s.Ready,
+		ServiceLevel:         serviceLevel(s.Ready, s.Connected),
+		UnsettledCount:       s.Unsettled,
+		OldestUnsettledAgeMS: s.OldestUnsettled.Milliseconds(),
+		RecoveryRecycleCount: s.Recycles,
+		Connects:             s.Connects,
+		LastError:            s.LastError,
+	}
+	if s.ReceiveWindow > 0 {
+		described.ReceiveWindowUtilization = float64(s.Unsettled) / float64(s.ReceiveWindow)
+	}
+	return described
+}
+
+func describeRoute(r dataplane.RouteStatus, mode config.DeliveryMode) wire.Route {
+	return wire.Route{
+		ID:           r.ID,
+		DeliveryMode: string(cmp.Or(mode, config.DirectHold)),
+		Ready:        r.Ready,
+		InFlight:     r.InFlight,
+		RouteDead:    r.Stalled,
+		Received:     r.Received,
+		Delivered:    r.Delivered,
+		DeadLettered: r.DeadLettered,
+		Dropped:      r.Dropped,
+		LastError:    r.LastError,
+	}
+}

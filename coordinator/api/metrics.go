@@ -1,0 +1,132 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/rollout"
+)
+
+func metricsHandler(observer Observer) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collector{observer},
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+// collector reads one snapshot a scrape, so messages pay nothing for metrics
+// and a removed route leaves no series behind.
+type collector struct{ observer Observer }
+
+// Describe sends nothing: the series follow the running config.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	now, out := c.observer.Observe(), series{to: metrics}
+	collectMember(out, now)
+	collectRollout(out, now)
+	for _, session := range now.Plane.Sessions {
+		collectSession(out.with(prometheus.Labels{"session": session.ID}), session)
+	}
+	for _, route := range now.Plane.Routes {
+		collectRoute(out.with(prometheus.Labels{"route": route.ID}), route)
+	}
+}
+
+func collectMember(out series, now Snapshot) {
+	member := now.Member
+	out.flag("ready", "Whether every session and route is ready.", now.level() == wire.LevelFull)
+	out.flag("quorum", "Whether this member is in touch with a majority.", member.Quorum)
+	out.flag("coordinator", "Whether this member is the coordinator.", member.Coordinator == member.MemberID)
+	out.flag("config_degraded", "Whether something keeps this member from serving the config it should.", now.configWatch().Degraded)
+	out.gauge("config_running_version", "The config version that this member runs.", float64(member.RunningVersion))
+	out.gauge("config_confirmed_version", "The last config version to become final.", float64(member.ConfirmedVersion))
+	out.gauge("dlq_messages", "Dead letters that the cohort holds.", float64(now.DeadLetters))
+	out.gauge("dlq_bytes", "Size of the dead letters that the cohort holds.", float64(now.DeadLetterBytes))
+	out.counter("unrouted_messages_total", "Arrivals that no route took.", now.Plane.Unrouted)
+}
+
+func collectRollout(out series, now Snapshot) {
+	latest := now.Member.Rollout
+	for _, state := range rollout.States() {
+		out.with(prometheus.Labels{"state": string(state)}).flag("rollout_state", "1 for the state of the latest rollout.", latest.State == state)
+	}
+	out.flag("rollout_confirm_pending", "Whether the latest rollout is on trial.", latest.Trial())
+	out.gauge("rollout_generation", "The number of the latest rollout.", float64(latest.Generation))
+	out.gauge("rollout_epoch_members", "Members that must ack the latest rollout.", float64(len(latest.Epoch())))
+	out.gauge("rollout_acks", "Members that have acked the latest rollout.", float64(len(latest.Acked())))
+	out.gauge("rollout_converged_members", "Members on which the latest trial has converged.", float64(len(latest.Converged())))
+	for _, outcome := range now.Member.Outcomes {
+		labels := prometheus.Labels{"outcome": string(outcome.State), "reason": string(outcome.Cause)}
+		out.with(labels).counter("rollouts_resolved_total", "Rollouts of the whole cohort, by outcome.", outcome.Count)
+	}
+}
+
+func collectSession(out series, s dataplane.SessionStatus) {
+	out.flag("session_connected", "Whether the session is connected.", s.Connected)
+	out.flag("session_ready", "Whether the session is connected and subscribed.", s.Ready)
+	out.gauge("session_unsettled_messages", "Messages taken from the source and not yet acked.", float64(s.Unsettled))
+	out.gauge("session_unsettled_bytes", "Size of the messages not yet acked.", float64(s.UnsettledBytes))
+	out.gauge("session_oldest_unsettled_seconds", "Age of the oldest message not yet acked.", s.OldestUnsettled.Seconds())
+	out.counter("session_connects_total", "Successful connections.", s.Connects)
+	out.counter("session_recycles_total", "Reconnects to fetch again what did not fit in memory.", s.Recycles)
+	out.counter("session_shed_total", "Best-effort messages dropped because they did not fit in memory.", s.Shed)
+}
+
+func collectRoute(out series, r dataplane.RouteStatus) {
+	out.flag("route_ready", "Whether the route's source and destinations are up and it is moving.", r.Ready)
+	out.flag("route_stalled", "Whether messages are waiting and none is moving.", r.Stalled)
+	out.gauge("route_in_flight", "Messages taken and not yet settled.", float64(r.InFlight))
+	out.counter("route_received_total", "Messages taken from the source.", r.Received)
+	out.counter("route_delivered_total", "Messages that the destination accepted.", r.Delivered)
+	out.counter("route_dead_lettered_total", "Messages put in the DLQ.", r.DeadLettered)
+	out.counter("route_dropped_total", "Messages discarded by the route's policy.", r.Dropped)
+	out.counter("route_retried_total", "Repeated attempts to send.", r.Retried)
+
+	var count uint64
+	cumulative := map[float64]uint64{}
+	for i, deliveries := range r.Latency.Buckets {
+		count += deliveries
+		if i < len(dataplane.LatencyBounds) {
+			cumulative[dataplane.LatencyBounds[i].Seconds()] = count
+		}
+	}
+	desc := out.describe("route_latency_seconds", "Time from a message's arrival to its delivery.")
+	out.to <- prometheus.MustNewConstHistogram(desc, count, r.Latency.Sum.Seconds(), cumulative)
+}
+
+// series sends metrics that share their labels.
+type series struct {
+	to     chan<- prometheus.Metric
+	labels prometheus.Labels
+}
+
+func (s series) with(labels prometheus.Labels) series { return series{s.to, labels} }
+
+func (s series) describe(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc("cohort_"+name, help, nil, s.labels)
+}
+
+func (s series) gauge(name, help string, value float64) {
+	s.to <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.GaugeValue, value)
+}
+
+func (s series) counter(name, help string, value uint64) {
+	s.to <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.CounterValue, float64(value))
+}
+
+func (s series) flag(name, help string, set bool) {
+	value := 0.0
+	if set {
+		value = 1
+	}
+	s.gauge(name, help, value)
+}

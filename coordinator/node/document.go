@@ -1,0 +1,132 @@
+package node
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+// maxChangesShown bounds a list of changes that must fit in one error.
+const maxChangesShown = 10
+
+// ReadConfigFile reads a config file, and gives up on one that is over the limit.
+func ReadConfigFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, config.MaxDocumentBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	if len(text) > config.MaxDocumentBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB: move large values out with ${file:/path}", path, config.MaxDocumentBytes>>20)
+	}
+	return text, nil
+}
+
+// Validate builds opts.ConfigFile as the member opts.MemberID would, with this
+// process's variables and files. It touches no network and no data directory.
+func Validate(opts Options) (*config.Config, error) {
+	text, err := ReadConfigFile(opts.ConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	b, err := newBuilder(opts)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := b.build(opts.ConfigFile, text)
+	if err != nil {
+		return nil, err
+	}
+	return plan.Config(), nil
+}
+
+// builder reads and builds documents for one member, and runs nothing.
+type builder struct {
+	plugins *dataplane.Registry
+	catalog config.Catalog
+	plane   *dataplane.Plane
+}
+
+func newBuilder(opts Options) (*builder, error) {
+	plugins, err := dataplane.NewRegistry(opts.Plugins...)
+	if err != nil {
+		return nil, err
+	}
+	id, err := memberIDOrHostName(opts.MemberID)
+	if err != nil {
+		return nil, err
+	}
+	plane, err := dataplane.New(dataplane.Options{MemberID: id, Plugins: plugins, Logger: opts.Logger})
+	return &builder{plugins, plugins.Catalog(), plane}, err
+}
+
+// build returns config.Problems for a document that this member cannot run.
+func (b *builder) build(name string, text []byte) (*dataplane.Plan, error) {
+	document, err := config.Parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	return b.stage(document)
+}
+
+func (b *builder) stage(document *config.Document) (*dataplane.Plan, error) {
+	plan, err := b.plane.Stage(document)
+	if err != nil {
+		return nil, err
+	}
+	var problems config.Problems
+	cfg := plan.Config()
+	if cfg.HTTP.TLSCertFile != "" {
+		problems = append(problems, cfg.Problem("http.tls_cert_file", "the listeners do not speak TLS: remove the key, and put a TLS proxy before them"))
+	}
+	if cfg.HTTP.CORSOrigins != "" {
+		problems = append(problems, cfg.Problem("http.cors_origins", "the listeners do not answer cross-origin calls: remove the key"))
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return plan, nil
+}
+
+// digest is equal for documents that are equal in meaning.
+func (b *builder) digest(name string, text []byte) (string, error) {
+	document, err := config.Parse(name, text)
+	if err != nil {
+		return "", err
+	}
+	return document.Digest(b.catalog)
+}
+
+func (b *builder) changes(before, after *config.Document) ([]string, error) {
+	changes, err := config.Diff(b.catalog, before, after)
+	lines := make([]string, len(changes))
+	for i, change := range changes {
+		lines[i] = change.String()
+	}
+	return lines, err
+}
+
+// describeDifference says, without secrets, how two members' files differ.
+func (b *builder) describeDifference(ourText, theirText []byte) string {
+	ours, ourErr := config.Parse("this member's file", ourText)
+	theirs, theirErr := config.Parse("the other member's file", theirText)
+	if ourErr != nil || theirErr != nil {
+		return "this release cannot read the other file"
+	}
+	changes, err := b.changes(ours, theirs)
+	if err != nil {
+		return err.Error()
+	}
+	if more := len(changes) - maxChangesShown; more > 0 {
+		changes = append(changes[:maxChangesShown], fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(changes, "; ")
+}

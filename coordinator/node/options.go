@@ -1,0 +1,104 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/cohort-bridge/cohort/coordinator/peer"
+	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+const defaultPeerPort = "8083"
+
+// Options describe one member. What is set here wins over the config.
+type Options struct {
+	// ConfigFile and DataDir are required.
+	ConfigFile, DataDir string
+	// MemberID defaults to the host name.
+	MemberID string
+	// Peers maps each member, this one too, to its HOST:PORT. By default a
+	// member is reached at its id, on port 8083.
+	Peers map[string]string
+
+	// AdminAddr and MonitorAddr default to the config's.
+	AdminAddr, MonitorAddr string
+	// PeerAddr defaults to this member's entry in Peers, or else to :8083.
+	PeerAddr string
+
+	// ClusterSecret is required in a cohort.
+	ClusterSecret              string
+	AdminAPIKey, MonitorAPIKey string
+
+	Plugins []dataplane.Plugin
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+	// LogLevel, unless nil, is kept at the running config's log_level.
+	LogLevel *slog.LevelVar
+}
+
+func (o Options) withDefaults() (Options, error) {
+	if o.ConfigFile == "" || o.DataDir == "" {
+		return o, errors.New("a member needs a config file and a data directory")
+	}
+	for _, key := range []struct{ variable, value string }{
+		{"COHORT_ADMIN_API_KEY", o.AdminAPIKey}, {"COHORT_MONITOR_API_KEY", o.MonitorAPIKey},
+	} {
+		if key.value != "" && (len(key.value) < config.MinAPIKeyLength || key.value != strings.TrimSpace(key.value)) {
+			return o, fmt.Errorf("%s needs %d characters or more, with no space or line break at either end: "+
+				"make one with 'openssl rand -hex 24'", key.variable, config.MinAPIKeyLength)
+		}
+	}
+	o.Logger, o.LogLevel = cmp.Or(o.Logger, slog.Default()), cmp.Or(o.LogLevel, new(slog.LevelVar))
+	var err error
+	o.MemberID, err = memberIDOrHostName(o.MemberID)
+	return o, err
+}
+
+func memberIDOrHostName(id string) (string, error) {
+	if id != "" {
+		return id, nil
+	}
+	name, err := os.Hostname()
+	if err != nil {
+		return "", fmt.Errorf("read the host name: %w: set --member-id", err)
+	}
+	return name, nil
+}
+
+// roster maps each member to its address. It is empty for a standalone bridge.
+func (o Options) roster(bridge config.Bridge) (map[string]string, error) {
+	if bridge.DeploymentMode != config.Clustered {
+		if len(o.Peers) > 0 {
+			return nil, errors.New("--peers is given, but the config is for a standalone bridge: set bridge.deployment_mode to clustered, or drop --peers")
+		}
+		return nil, nil
+	}
+	members, given := bridge.Cluster.Members, slices.Sorted(maps.Keys(o.Peers))
+	if len(members) == 0 {
+		members = given
+	}
+	switch {
+	case len(members) == 0:
+		return nil, errors.New("a cohort needs its roster: list the member ids in bridge.cluster.members")
+	case len(given) > 0 && !slices.Equal(given, members):
+		return nil, fmt.Errorf("--peers names %q, but bridge.cluster.members lists %q: give every member an address, and no others", given, members)
+	case !slices.Contains(members, o.MemberID):
+		return nil, fmt.Errorf("member id %q is not among the members %q: set --member-id to one of them", o.MemberID, members)
+	case len(o.ClusterSecret) < peer.MinSecretLength:
+		return nil, fmt.Errorf("a cohort needs COHORT_CLUSTER_SECRET, of %d characters or more and the same on every member: "+
+			"make one with 'openssl rand -hex 24'", peer.MinSecretLength)
+	}
+	roster := map[string]string{}
+	for _, id := range members {
+		roster[id] = cmp.Or(o.Peers[id], net.JoinHostPort(id, defaultPeerPort))
+	}
+	return roster, nil
+}

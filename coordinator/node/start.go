@@ -1,0 +1,188 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+
+	"github.com/cohort-bridge/cohort/coordinator"
+	"github.com/cohort-bridge/cohort/coordinator/api"
+	"github.com/cohort-bridge/cohort/coordinator/peer"
+	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+// open does all that can be refused before it writes anything: it reads the
+// configs, binds the ports and locks the data directory.
+func (n *Node) open() (err error) {
+	if n.builder, err = newBuilder(n.opts); err != nil {
+		return err
+	}
+	seed, err := n.readConfigs()
+	if err != nil {
+		return err
+	}
+	if n.roster, err = n.opts.roster(n.initial.Bridge); err != nil {
+		return err
+	}
+
+	addrs := n.addresses(n.initial)
+	adminListener, err := n.listen("admin", addrs.admin)
+	if err != nil {
+		return err
+	}
+	monitorListener, err := n.listen("monitor", addrs.monitor)
+	if err != nil {
+		return err
+	}
+	n.adminAddr, n.monitorAddr = adminListener.Addr(), monitorListener.Addr()
+	network, peerAddr, err := n.openNetwork()
+	if err != nil {
+		return err
+	}
+	lock, err := lockDataDir(n.opts.DataDir)
+	if err != nil {
+		return errors.Join(err, network.Close())
+	}
+	n.onStop("release the data directory", lock.Close)
+	n.onStop("close the peer port", network.Close)
+
+	if err := n.openMember(network, seed); err != nil {
+		return err
+	}
+	if err := n.keys.follow(n.running.Load().HTTP, false); err != nil {
+		return err
+	}
+	servers := api.Options{Configs: n.file.admission, Rollouts: n.member, Observer: observer{n}, Keys: &n.keys, Logger: n.log}
+	n.serve("monitor", api.NewMonitorServer(servers), monitorListener)
+	n.serve("admin", api.NewAdminServer(servers), adminListener)
+
+	n.log.Info("listening", "event", "listening", "member", n.opts.MemberID,
+		"admin_addr", n.AdminAddr(), "monitor_addr", n.MonitorAddr(), "peer_addr", peerAddr)
+	if !hasAdminKey(n.opts, n.running.Load().HTTP) {
+		n.log.Info("no admin key is set, so the admin API is on loopback with a generated key",
+			"key_file", filepath.Join(n.opts.DataDir, adminKeyFile))
+	}
+	for _, notice := range n.initial.Notices {
+		n.log.Info(notice, "event", "notice")
+	}
+	n.followLogLevel(n.running.Load())
+	return nil
+}
+
+// readConfigs settles what the member starts with. On a first start that is its
+// file. Later it is the confirmed config, and a bad file must not keep it down.
+func (n *Node) readConfigs() (seed coordinator.Seed, err error) {
+	path, dir := n.opts.ConfigFile, n.opts.DataDir
+	if seed.Document, err = ReadConfigFile(path); err != nil {
+		return seed, err
+	}
+	fromFile, fileErr := n.builder.build(path, seed.Document)
+	if fileErr == nil {
+		seed.Digest, fileErr = n.builder.digest(path, seed.Document)
+	}
+	stored, err := coordinator.LocalCopy(coordinator.Directory(dir))
+	if err != nil {
+		return seed, fmt.Errorf("data directory %s: %w", dir, err)
+	}
+	record, err := loadFileRecord(dir)
+	if err != nil {
+		return seed, err
+	}
+
+	plan, err := fromFile, fileErr
+	if stored.Version != 0 {
+		// If it no longer builds, booting says so, or finds a way on in the log or the file.
+		confirmed, confirmedErr := n.builder.build(versionName(stored.Version), stored.Document)
+		if confirmedErr == nil {
+			plan, err = confirmed, nil
+		}
+	}
+	if err != nil {
+		return seed, err
+	}
+	n.initial = plan.Config()
+	n.running.Store(n.initial)
+	clustered := n.initial.Bridge.DeploymentMode == config.Clustered
+	n.file.path, n.file.dataDir, n.file.log = path, dir, n.log
+	n.file.clustered, n.file.record, n.file.swapped = clustered, record, make(chan struct{}, 1)
+
+	if fileErr != nil {
+		return coordinator.Seed{Document: stored.Document, Digest: stored.Digest}, nil
+	}
+	if was, is := n.initial.Bridge, fromFile.Config().Bridge; was.ID != is.ID || was.DeploymentMode != is.DeploymentMode {
+		return seed, fmt.Errorf("the data directory %s belongs to the %s bridge %q, and %s is for the %s bridge %q: give each its own --data-dir",
+			dir, was.DeploymentMode, was.ID, path, is.DeploymentMode, is.ID)
+	}
+	if !clustered && seed.Digest != record.Digest {
+		// The edit is about to be rolled out, and may be what frees a port.
+		n.initial = fromFile.Config()
+	}
+	return seed, nil
+}
+
+func (n *Node) openNetwork() (network peer.Network, addr string, err error) {
+	id := n.opts.MemberID
+	if len(n.roster) == 0 {
+		return peer.Standalone(id), "", nil
+	}
+	addr = cmp.Or(n.opts.PeerAddr, n.opts.Peers[id], ":"+defaultPeerPort)
+	port, err := peer.ListenTLS(peer.Config{
+		BridgeID: n.initial.Bridge.ID, MemberID: id, Secrets: []string{n.opts.ClusterSecret}, ListenAddr: addr, Logger: n.log,
+		Resolve: func(member string) string { return n.roster[member] },
+	})
+	if err != nil {
+		return nil, "", explainListen("peer", addr, err)
+	}
+	return port, port.Addr().String(), nil
+}
+
+func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err error) {
+	n.deadLetters = new(deadLetters)
+	n.plane, err = dataplane.New(dataplane.Options{
+		MemberID: n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: n.deadLetters, Logger: n.log,
+	})
+	if err != nil {
+		return err
+	}
+	n.member, err = coordinator.New(coordinator.Config{
+		Network: network, Peers: n.roster, Seed: seed, Describe: n.builder.describeDifference, Dir: n.opts.DataDir, Logger: n.log,
+		DataPlane: &versionedPlane{plane: n.plane, builder: n.builder, follow: n.follow, staged: map[uint64]*dataplane.Plan{}},
+	})
+	if err != nil {
+		return err
+	}
+	n.onStop("close the log", n.member.Close)
+	n.file.admission = admission{n.builder, n.member}
+
+	if err := n.deadLetters.open(network, filepath.Join(n.opts.DataDir, storeDir), n.log); err != nil {
+		return err
+	}
+	n.onStop("close the store", n.deadLetters.close)
+	return nil
+}
+
+// serve runs a server until the member stops. Requests that are being held are
+// cut short then, so that their clients move on to another member.
+func (n *Node) serve(name string, server *http.Server, listener net.Listener) {
+	requests, cancel := context.WithCancel(context.Background())
+	server.BaseContext = func(net.Listener) context.Context { return requests }
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			n.log.Error("a listener failed", "listener", name, "error", err)
+		}
+	}()
+	n.onStop("close the "+name+" listener", func() error {
+		cancel()
+		ctx, cancel := context.WithTimeout(context.Background(), replyGrace)
+		defer cancel()
+		if server.Shutdown(ctx) != nil {
+			return server.Close()
+		}
+		return nil
+	})
+}

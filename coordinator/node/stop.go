@@ -1,0 +1,95 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cohort-bridge/cohort/coordinator/api"
+)
+
+const (
+	// replyGrace is how long a stopping server lets replies finish.
+	replyGrace = 250 * time.Millisecond
+	// handOverTimeout bounds the attempt to spare the cohort an election.
+	handOverTimeout = time.Second
+	// closingShare is the part of shutdown_timeout, as a divisor, that draining may not use.
+	closingShare = 5
+)
+
+// closer is one step of stopping.
+type closer struct {
+	name  string
+	close func() error
+}
+
+func (n *Node) onStop(name string, step func() error) {
+	n.closers = append(n.closers, closer{name, step})
+}
+
+// shutDown stops the member within shutdown_timeout. The data plane goes first,
+// since settling a message may need the store.
+func (n *Node) shutDown(ctx context.Context, fault error) error {
+	bridge := n.running.Load().Bridge
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), bridge.ShutdownTimeout,
+		fmt.Errorf("not done within bridge.shutdown_timeout (%s)", bridge.ShutdownTimeout))
+	defer cancel()
+	draining, cancel := context.WithTimeout(ctx, bridge.ShutdownTimeout-bridge.ShutdownTimeout/closingShare)
+	defer cancel()
+
+	serving := observer{n}.Phase() == api.Running
+	if fault != nil {
+		n.phase.Store(int32(api.Failed))
+	} else {
+		n.phase.Store(int32(api.Draining))
+		n.log.Info("stopping", "event", "stopping")
+	}
+	if serving && fault == nil {
+		n.onStop("hand over", func() error { n.handOver(ctx); return nil })
+	}
+	n.onStop("drain", func() error {
+		if serving && fault == nil {
+			select {
+			case <-time.After(bridge.NotReadyDelay):
+			case <-draining.Done():
+			}
+		}
+		ctx, cancel := context.WithTimeout(draining, bridge.DrainTimeout)
+		defer cancel()
+		return n.plane.Stop(ctx)
+	})
+	err := errors.Join(fault, n.closeAll(ctx))
+	if err == nil {
+		n.log.Info("stopped", "event", "stopped")
+	}
+	return err
+}
+
+// handOver may fail at no cost but an election, as when every member stops at once.
+func (n *Node) handOver(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer cancel()
+	if err := errors.Join(n.member.HandOver(ctx), n.deadLetters.handOver(ctx)); err != nil {
+		n.log.Debug("no member took over", "error", err)
+	}
+}
+
+// closeAll runs every step, last first, and gives up on one that outlasts ctx.
+func (n *Node) closeAll(ctx context.Context) error {
+	var failures []error
+	for _, step := range slices.Backward(n.closers) {
+		done := make(chan error, 1)
+		go func() { done <- step.close() }()
+		select {
+		case err := <-done:
+			if err != nil {
+				failures = append(failures, fmt.Errorf("stop: %s: %w", step.name, err))
+			}
+		case <-ctx.Done():
+			return errors.Join(append(failures, fmt.Errorf("stop: %s: %w", step.name, context.Cause(ctx)))...)
+		}
+	}
+	return errors.Join(failures...)
+}
