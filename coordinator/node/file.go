@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -60,6 +61,10 @@ type configFile struct {
 }
 
 func (f *configFile) follow(ctx context.Context, running func() *config.Config) {
+	if info, err := os.Stat(f.path); err == nil && !info.Mode().IsRegular() {
+		<-ctx.Done() // a pipe cannot be read twice
+		return
+	}
 	watcher := fileWatcher{path: f.path, log: f.log}
 	defer watcher.close()
 	for ctx.Err() == nil {
