@@ -57,7 +57,8 @@ type leftovers []ledgerEntry
 
 func (l *leftovers) claim(identity string) (keys []string) {
 	if at := slices.IndexFunc(*l, func(e ledgerEntry) bool { return e.Identity == identity }); at >= 0 {
-		keys, *l = (*l)[at].Keys, slices.Delete(*l, at, at+1)
+		keys = (*l)[at].Keys
+		*l = slices.Delete(*l, at, at+1)
 	}
 	return keys
 }
