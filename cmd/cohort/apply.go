@@ -59,6 +59,7 @@ func apply(ctx context.Context, admin *client.Admin, path string, opts client.Po
 	if err != nil {
 		return wire.Posted{}, err
 	}
+	opts.Name = path
 	story := narrator{out: out, start: time.Now()}
 	posted, err := admin.PostConfig(ctx, document, opts)
 	if err != nil {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,12 @@ import (
 	"github.com/cohort-bridge/cohort/dataplane/config"
 )
 
-// maxRequestID bounds what a caller can make the log keep.
-const maxRequestID = 64
+const (
+	// maxRequestID bounds what a caller can make the log keep.
+	maxRequestID = 64
+	// maxName bounds what each of a document's errors repeats.
+	maxName = 4096
+)
 
 // Configs reads and changes the cohort's config. A refusal is a *wire.Error.
 type Configs interface {
@@ -122,7 +127,7 @@ func (a admin) postConfig(w http.ResponseWriter, r *http.Request) {
 // readSubmission reads all but the body. A misspelt parameter is an error,
 // since ignoring one could turn a dry run into a real one.
 func readSubmission(r *http.Request) (Submission, error) {
-	s := Submission{Name: "config", Actor: actor(r), RequestID: r.Header.Get(wire.IdempotencyHeader)}
+	s := Submission{Actor: actor(r), RequestID: r.Header.Get(wire.IdempotencyHeader)}
 	if len(s.RequestID) > maxRequestID {
 		return s, fmt.Errorf("%s is over %d bytes", wire.IdempotencyHeader, maxRequestID)
 	}
@@ -130,11 +135,15 @@ func readSubmission(r *http.Request) (Submission, error) {
 	if err != nil {
 		return s, fmt.Errorf("read the query: %w", err)
 	}
+	if s.Name = cmp.Or(query.Get("name"), "config"); len(s.Name) > maxName {
+		return s, fmt.Errorf("name is over %d bytes", maxName)
+	}
+	query.Del("name")
 	switches := map[string]*bool{"dry_run": &s.DryRun, "replace": &s.Replace}
 	for name, values := range query {
 		target, known := switches[name]
 		if !known {
-			return s, fmt.Errorf("unknown parameter %q: the parameters are dry_run and replace", name)
+			return s, fmt.Errorf("unknown parameter %q: the parameters are dry_run, name and replace", name)
 		}
 		if *target, err = strconv.ParseBool(values[0]); err != nil || len(values) > 1 {
 			return s, fmt.Errorf("%s must be given once, as true or false", name)

@@ -38,6 +38,8 @@ func NewAdmin(opts Options) (*Admin, error) {
 
 // PostOptions qualify a posted document.
 type PostOptions struct {
+	// Name is what errors call the document, such as the name of its file.
+	Name string
 	// IfVersion, unless zero, refuses the post when another version is confirmed.
 	IfVersion uint64
 	DryRun    bool
@@ -56,6 +58,9 @@ func (a *Admin) PostConfig(ctx context.Context, document []byte, opts PostOption
 	req.header.Set(wire.IdempotencyHeader, cmp.Or(opts.ID, rand.Text()))
 	if opts.IfVersion != 0 {
 		req.header.Set("If-Match", strconv.FormatUint(opts.IfVersion, 10))
+	}
+	if opts.Name != "" {
+		req.query.Set("name", opts.Name)
 	}
 	if opts.DryRun {
 		req.query.Set("dry_run", "true")
