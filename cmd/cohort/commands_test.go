@@ -55,7 +55,7 @@ func TestValidate(t *testing.T) {
 	good := neverConnects(t, "")
 	s.write("good.yaml", good)
 	s.expect("validate good.yaml", 0, "notice: ", "allow_unfenced", "good.yaml is valid")
-	s.write("two.yaml", strings.NewReplacer("address:", "adress:", "receiver_id: in", "receiver_id: inn").Replace(good))
+	s.write("two.yaml", strings.NewReplacer("address:", "addresz:", "receiver_id: in", "receiver_id: inn").Replace(good))
 	s.expect("validate two.yaml", 1, "two.yaml:5", `"address"`, "two.yaml:6", `"inn"`)
 	s.write("unbuildable.yaml", strings.Replace(good, "address: out", `address: "{match.1}"`, 1))
 	s.expect("validate unbuildable.yaml", 1, "unbuildable.yaml:5", "match.1")

@@ -87,11 +87,6 @@ func (f *configFile) follow(ctx context.Context, running func() *config.Config) 
 func (f *configFile) reconcile(ctx context.Context) error {
 	member := f.admission.member
 	confirmed := member.Confirmed(ctx)
-	if f.record.Digest == "" && confirmed.Version == 1 {
-		if err := f.remember(fileRecord{Digest: confirmed.Digest}); err != nil {
-			return err
-		}
-	}
 	text, err := ReadConfigFile(f.path)
 	if err != nil {
 		return err
@@ -100,7 +95,7 @@ func (f *configFile) reconcile(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case digest == confirmed.Digest || f.record.Digest == "":
+	case digest == confirmed.Digest:
 		return f.remember(fileRecord{Digest: digest})
 	case digest == f.record.Digest:
 		return f.outcome(ctx)

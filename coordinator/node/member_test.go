@@ -113,9 +113,9 @@ func (m *member) untilNamed(name string) wire.DeepHealth {
 	return m.until("it runs "+name, func(h wire.DeepHealth) bool { return h.InstanceID == name && !h.ConfigWatch.Degraded })
 }
 
-func (m *member) untilReported(reason string) wire.DeepHealth {
+func (m *member) untilReported(reason string) {
 	m.t.Helper()
-	return m.until("it reports "+reason, func(h wire.DeepHealth) bool { return strings.Contains(h.ConfigWatch.Reason, reason) })
+	m.until("it reports "+reason, func(h wire.DeepHealth) bool { return strings.Contains(h.ConfigWatch.Reason, reason) })
 }
 
 // request makes a call that the client cannot. Headers come in pairs.

@@ -54,6 +54,11 @@ func (n *Node) open() (err error) {
 	if err := n.openMember(network, seed); err != nil {
 		return err
 	}
+	if n.file.record.Digest == "" {
+		if err := n.file.remember(fileRecord{Digest: seed.Digest}); err != nil {
+			return err
+		}
+	}
 	if err := n.keys.follow(n.running.Load().HTTP, false); err != nil {
 		return err
 	}
