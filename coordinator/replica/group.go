@@ -50,6 +50,7 @@ type Group struct {
 	log       *slog.Logger
 	raft      *raft.Raft
 	stores    stores
+	disk      *disk
 	machine   *machine
 	transport *transport
 	endpoint  *peer.Endpoint
@@ -100,14 +101,15 @@ func Open(cfg Config) (_ *Group, err error) {
 	if err := g.restore(snapshot); err != nil {
 		return nil, err
 	}
-	if g.stores.logs, err = raft.NewLogCache(entriesInMemory, g.stores.logs); err != nil {
+	g.disk = &disk{LogStore: g.stores.logs, StableStore: g.stores.stable, life: g.life}
+	if g.stores.logs, err = raft.NewLogCache(entriesInMemory, g.disk); err != nil {
 		return nil, err
 	}
 	if g.endpoint, err = peer.NewEndpoint(cfg.Network, "raft/"+cfg.Name); err != nil {
 		return nil, err
 	}
 	g.transport = newTransport(g)
-	if g.raft, err = raft.NewRaft(config, g.machine, g.stores.logs, g.stores.stable, g.stores.snapshots, g.transport); err != nil {
+	if g.raft, err = raft.NewRaft(config, g.machine, g.stores.logs, g.disk, g.stores.snapshots, g.transport); err != nil {
 		return nil, fmt.Errorf("start the %s group: %w", cfg.Name, err)
 	}
 	// The filter serves as a callback: an observer's channel would either drop

@@ -50,10 +50,7 @@ func (g *Group) serveLeaderCalls() {
 	callReadIndex.Handle(g.endpoint, g.readIndex)
 	callVoters.Handle(g.endpoint, g.changeVoters)
 	callTerm.Handle(g.endpoint, func(context.Context, string, struct{}) (uint64, error) {
-		if !g.admitted.Load() {
-			return 0, errNotAdmitted
-		}
-		return g.Term(), nil
+		return g.Term(), g.mayAnswer()
 	})
 }
 

@@ -87,8 +87,8 @@ func relay[Request, Response any](t *transport, method peer.Method[*Request, Res
 
 // deliver hands a call to the local raft and waits for its response.
 func deliver[Response any](ctx context.Context, t *transport, rpc raft.RPC) (none Response, _ error) {
-	if !t.group.admitted.Load() {
-		return none, errNotAdmitted
+	if err := t.group.mayAnswer(); err != nil {
+		return none, err
 	}
 	responses := make(chan raft.RPCResponse, 1)
 	rpc.RespChan = responses
@@ -106,10 +106,20 @@ func deliver[Response any](ctx context.Context, t *transport, rpc raft.RPC) (non
 		if response.Error != nil {
 			return none, response.Error
 		}
-		return *response.Response.(*Response), nil
+		return *response.Response.(*Response), t.group.mayAnswer()
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
+}
+
+func (g *Group) mayAnswer() error {
+	switch {
+	case !g.admitted.Load():
+		return errNotAdmitted
+	case g.disk.stalled.Load() > 0:
+		return errStalled
+	}
+	return nil
 }
 
 func isHeartbeat(r *raft.AppendEntriesRequest) bool {
