@@ -37,8 +37,8 @@ func TestSourceIsAckedOnlyAfterEveryDestination(t *testing.T) {
 	f.Serve(document(path{to: "b,c", extra: "policy: {max_in_flight: 5}"}))
 	f.a.publish("t", 0, 500, 0)
 	f.awaitAcked()
-	f.expectOnce(f.b.got(), 0, 500)
-	f.expectOnce(f.c.got(), 0, 500)
+	f.expectOnce(f.b.got(), 500)
+	f.expectOnce(f.c.got(), 500)
 	if r := f.Route("r"); r.Received != 500 || r.Delivered != 500 || r.InFlight != 0 {
 		t.Errorf("counters: %+v", r)
 	}
@@ -62,7 +62,7 @@ func TestOutageSpendsNoAttempts(t *testing.T) {
 	}
 	f.b.fail(nil)
 	f.awaitAcked()
-	f.expectOnce(f.b.got(), 0, 8)
+	f.expectOnce(f.b.got(), 8)
 	f.expectDeadLetters(0)
 	if f.a.dials() != 1 {
 		t.Errorf("the source connected %d times", f.a.dials())
@@ -86,7 +86,7 @@ func TestFailuresFollowThePolicy(t *testing.T) {
 			f.Serve(document(path{to: "b,c", extra: "policy: {" + c.policy + "}"}))
 			f.a.publish("t", 0, 3, 0)
 			f.awaitAcked()
-			f.expectOnce(f.c.got(), 0, 3)
+			f.expectOnce(f.c.got(), 3)
 			f.expectDeadLetters(1 - c.dropped)
 			if r := f.Route("r"); int(r.Dropped) != c.dropped || int(r.DeadLettered) != 1-c.dropped || r.Delivered != 2 {
 				t.Errorf("counters: %+v", r)
@@ -152,7 +152,7 @@ func TestSilentDestinationIsRedialled(t *testing.T) {
 	f.Await("it redials", func() bool { return f.b.dials() > 1 })
 	f.b.setAnswer(nil)
 	f.awaitAcked()
-	f.expectOnce(f.b.got(), 0, 3)
+	f.expectOnce(f.b.got(), 3)
 	f.expectDeadLetters(0)
 }
 
@@ -169,7 +169,7 @@ func TestMemoryBudgetDeclinesAndRefetches(t *testing.T) {
 	}
 	f.b.fail(nil)
 	f.awaitAcked()
-	f.expectInOrder(f.b.got(), 0, 50)
+	f.expectInOrder(f.b.got(), 50)
 	if f.Session("a").Recycles == 0 {
 		t.Error("the refetch was not counted")
 	}
@@ -184,7 +184,7 @@ func TestStuckRouteStarvesNoOtherSource(t *testing.T) {
 	f.awaitHeld(peerWindow)
 	other.publish("t", 0, 200, 0)
 	f.Await("the other source is acked", func() bool { return other.unacked() == 0 })
-	f.expectOnce(f.c.got(), 0, 200)
+	f.expectOnce(f.c.got(), 200)
 }
 
 func TestStopLeavesUnackedWhatItCutsOff(t *testing.T) {

@@ -82,10 +82,10 @@ func (f *fixture) awaitHeld(n int) {
 	f.Await(fmt.Sprint(n, " messages are held"), func() bool { return f.Session("a").Unsettled == n })
 }
 
-// expectInOrder checks that the first arrivals are exactly from..to-1, and returns the number of repeats.
-func (f *fixture) expectInOrder(got []accepted, from, to int) (repeats int) {
+// expectInOrder checks that the first arrivals are exactly 0..count-1, and returns the number of repeats.
+func (f *fixture) expectInOrder(got []accepted, count int) (repeats int) {
 	f.t.Helper()
-	next := from
+	next := 0
 	for _, m := range got {
 		switch {
 		case m.n == next:
@@ -96,15 +96,15 @@ func (f *fixture) expectInOrder(got []accepted, from, to int) (repeats int) {
 			f.t.Fatalf("got message %d before %d", m.n, next)
 		}
 	}
-	if next != to {
-		f.t.Fatalf("got messages up to %d, want up to %d", next, to)
+	if next != count {
+		f.t.Fatalf("got messages up to %d, want up to %d", next, count)
 	}
 	return repeats
 }
 
-func (f *fixture) expectOnce(got []accepted, from, to int) {
+func (f *fixture) expectOnce(got []accepted, count int) {
 	f.t.Helper()
-	if repeats := f.expectInOrder(got, from, to); repeats > 0 {
+	if repeats := f.expectInOrder(got, count); repeats > 0 {
 		f.t.Fatalf("%d duplicates", repeats)
 	}
 }

@@ -18,14 +18,12 @@ const (
 	subscribeRetry = 2 * time.Second
 )
 
-// wish is what the config wants of a feed at its peer.
+// wish is what the config wants of a feed at its peer. Zero leaves it as it is.
 type wish int
 
 const (
-	// wishUnknown leaves the subscription as it is, until the config is known to be current.
-	wishUnknown wish = iota
 	// wishLater subscribes once the feed's destinations are up.
-	wishLater
+	wishLater wish = iota + 1
 	wishActive
 	wishGone
 )

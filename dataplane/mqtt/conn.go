@@ -71,7 +71,7 @@ func (c *conn) start(resumed bool, previous *conn) {
 		defer close(c.readerDone)
 		err := c.read()
 		c.deliver()
-		c.fail(err)
+		_ = c.fail(err)
 	}()
 	go c.writeControl()
 }
