@@ -140,28 +140,28 @@ type memoryMember struct {
 func (n memoryMember) Dial(ctx context.Context, member, channel string) (Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	fail := func(err error) (Conn, error) { return Conn{}, fmt.Errorf("dial %q: %w", member, err) }
+	failure := func(err error) error { return fmt.Errorf("dial %q: %w", member, err) }
 	m := n.network
 	if n.life.Err() != nil {
-		return fail(net.ErrClosed)
+		return Conn{}, failure(net.ErrClosed)
 	}
 	if !m.passable(ctx, direction{n.id, member}) || !m.passable(ctx, direction{member, n.id}) {
-		return fail(ctx.Err())
+		return Conn{}, failure(ctx.Err())
 	}
 	m.mu.Lock()
 	target := m.members[member]
 	m.mu.Unlock()
 	if target == nil || target.life.Err() != nil {
-		return fail(syscall.ECONNREFUSED)
+		return Conn{}, failure(syscall.ECONNREFUSED)
 	}
 	listener := target.listener(channel)
 	if listener == nil {
-		return fail(ErrNoChannel)
+		return Conn{}, failure(ErrNoChannel)
 	}
 	ours, theirs := m.connect(n.channels, target)
 	if err := listener.deliver(ctx, Conn{Conn: theirs, Member: n.id}); err != nil {
 		_ = ours.Close()
-		return fail(err)
+		return Conn{}, failure(err)
 	}
 	return Conn{Conn: ours, Member: member}, nil
 }

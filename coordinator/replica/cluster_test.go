@@ -2,6 +2,7 @@ package replica
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -208,4 +210,31 @@ func TestRealClusterSurvivesLeaderDeathCompactionAndRestart(t *testing.T) {
 	for _, g := range c.groups {
 		c.expect(g, want...)
 	}
+}
+
+func TestIsolatedLeaderIsReplacedAndCatchesUpAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, network := inMemory(t, trio...)
+		old, others := c.roles()
+		term := old.Term()
+		network.Partition(old.id, others[0].id, others[1].id)
+		if err := old.VerifyLeader(t.Context()); !errors.Is(err, ErrNotLeader) {
+			t.Fatalf("verifying in isolation: %v", err)
+		}
+		if _, _, err := old.Propose(t.Context(), []byte("lost")); !errors.Is(err, ErrNoQuorum) {
+			t.Fatalf("proposing in isolation: %v", err)
+		}
+		leader, _ := c.roles()
+		if _, _, err := leader.ProposeAsLeader(t.Context(), term, []byte("stale")); !errors.Is(err, ErrNotLeader) {
+			t.Fatalf("proposing in an old term: %v", err)
+		}
+		c.propose(others[0], "kept")
+		time.Sleep(time.Minute) // Long enough for raft's backoff to reach its ceiling.
+		network.Heal()
+		healed := time.Now()
+		c.expect(old, "kept")
+		if took := time.Since(healed); took > time.Second || !leader.IsLeader() {
+			t.Fatalf("caught up in %v, under leader %q", took, old.Leader())
+		}
+	})
 }
