@@ -120,6 +120,9 @@ func TestUnusableDataDirectory(t *testing.T) {
 		}
 		original, err := os.ReadFile(path)
 		must(t, err)
+		if len(original) == 0 {
+			return nil
+		}
 		must(t, os.WriteFile(path, []byte("garbage"), 0o600))
 		s.expect(run, 1, entry.Name())
 		if now, _ := os.ReadFile(path); string(now) != "garbage" {
@@ -131,6 +134,11 @@ func TestUnusableDataDirectory(t *testing.T) {
 	if damaged < 4 {
 		t.Errorf("found only %d files", damaged)
 	}
+	store := filepath.Join(root, "store")
+	must(t, os.Rename(store, store+".moved"))
+	s.expect(run, 1, "has lost its data")
+	must(t, os.RemoveAll(store))
+	must(t, os.Rename(store+".moved", store))
 	s.start(run).await(`"event":"swap"`)
 }
 

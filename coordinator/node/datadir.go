@@ -20,6 +20,8 @@ const (
 	adminKeyFile   = "admin.key"
 	fileRecordFile = "file.json"
 	storeDir       = "store"
+	// storeFoundedFile is empty; that it exists tells a lost store from a new one.
+	storeFoundedFile = "store.founded"
 )
 
 // lockDataDir creates a data directory and holds it until the result is

@@ -4,6 +4,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api"
+	"github.com/cohort-bridge/cohort/coordinator/store"
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
 )
@@ -31,7 +33,7 @@ type Node struct {
 	adminAddr, monitorAddr net.Addr
 	plane                  *dataplane.Plane
 	member                 *coordinator.Member
-	deadLetters            *deadLetters
+	store                  *store.Store
 	// closers undo the start, last first.
 	closers []closer
 
@@ -119,7 +121,7 @@ func (n *Node) join(ctx context.Context) error {
 	if err := n.member.Form(ctx); err != nil {
 		return err
 	}
-	if err := n.deadLetters.join(n.member.Roster()); err != nil {
+	if err := n.foundStore(); err != nil {
 		return err
 	}
 	return n.member.Boot(ctx)
@@ -129,7 +131,7 @@ func (n *Node) join(ctx context.Context) error {
 func (n *Node) follow(cfg *config.Config, standing coordinator.Standing) {
 	n.running.Store(cfg)
 	n.followLogLevel(cfg)
-	n.deadLetters.follow(cfg.Stores.DLQ)
+	n.store.SetDLQLimit(cfg.Stores.DLQ.MaxBytes)
 	if err := n.keys.follow(cfg.HTTP, standing == coordinator.Trial); err != nil {
 		n.log.Error("the config names no admin key, and none can be generated", "error", err)
 	}
@@ -156,7 +158,11 @@ func (o observer) Observe() api.Snapshot {
 	if len(now.Roster) == 0 {
 		now.Roster = []string{o.opts.MemberID}
 	}
-	now.DeadLetters, now.DeadLetterBytes = o.deadLetters.size()
+	summary, err := o.store.LocalSummary()
+	now.DeadLetters, now.DeadLetterBytes = uint64(summary.Count), uint64(summary.Bytes)
+	if err = cmp.Or(err, o.store.Health()); err != nil {
+		now.Plane.DeadLetterError = err.Error()
+	}
 	if problem := o.file.problem.Load(); problem != nil {
 		now.FileProblem = *problem
 	}

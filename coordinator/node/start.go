@@ -147,9 +147,11 @@ func (n *Node) openNetwork() (network peer.Network, addr string, err error) {
 }
 
 func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err error) {
-	n.deadLetters = new(deadLetters)
+	if err := n.openStore(network); err != nil {
+		return err
+	}
 	n.plane, err = dataplane.New(dataplane.Options{
-		MemberID: n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: n.deadLetters, Logger: n.log,
+		MemberID: n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: deadLetters{n.store}, Logger: n.log,
 	})
 	if err != nil {
 		return err
@@ -163,11 +165,6 @@ func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err erro
 	}
 	n.onStop("close the log", n.member.Close)
 	n.file.admission = admission{n.builder, n.member}
-
-	if err := n.deadLetters.open(network, filepath.Join(n.opts.DataDir, storeDir), n.log); err != nil {
-		return err
-	}
-	n.onStop("close the store", n.deadLetters.close)
 	return nil
 }
 

@@ -46,7 +46,7 @@ func (n *Node) shutDown(ctx context.Context, fault error) error {
 		n.phase.Store(int32(api.Draining))
 		n.log.Info("stopping", "event", "stopping")
 	}
-	if serving && fault == nil {
+	if serving && fault == nil && len(n.roster) > 1 {
 		n.onStop("hand over", func() error { n.handOver(ctx); return nil })
 	}
 	n.onStop("drain", func() error {
@@ -71,7 +71,7 @@ func (n *Node) shutDown(ctx context.Context, fault error) error {
 func (n *Node) handOver(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
-	if err := errors.Join(n.member.HandOver(ctx), n.deadLetters.handOver(ctx)); err != nil {
+	if err := errors.Join(n.member.HandOver(ctx), n.store.Group().TransferLeadership(ctx)); err != nil {
 		n.log.Debug("no member took over", "error", err)
 	}
 }
