@@ -3,8 +3,9 @@
 build:
 	CGO_ENABLED=0 go build -o bin/cohort ./cmd/cohort
 
+# Most tests wait on sockets and timers, so more run at once than there are cores.
 test:
-	go test $(TESTFLAGS) ./...
+	go test -parallel 8 $(TESTFLAGS) ./...
 
 race:
 	$(MAKE) test TESTFLAGS="-race $(TESTFLAGS)"

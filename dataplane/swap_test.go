@@ -213,10 +213,7 @@ func TestRestartUndoesWhatATrialSubscribed(t *testing.T) {
 	f.Await("the leftovers go", func() bool { return !f.a.subscribed("u") && !other.subscribed("t") && other.wasEnded() })
 	f.awaitAcked()
 	f.expectDeadLetters(1)
-	f.Await("they are forgotten", func() bool {
-		text, err := os.ReadFile(filepath.Join(f.DataDir(), "subscriptions.json"))
-		return err == nil && !strings.Contains(string(text), "peer other")
-	})
+	f.AwaitForgotten("peer other")
 }
 
 func TestUnreadableLedgerIsRefused(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/simulations/ports"
 )
 
 const empty = "bridge: {id: test}\n"
@@ -196,7 +197,7 @@ func TestApplyOutlivesItsMember(t *testing.T) {
 	t.Parallel()
 	const bridge = "deployment_mode: clustered, cluster: {rollout: coordinated, members: [a, b, c], confirm_window: %s}"
 	s := newShell(t, "COHORT_CLUSTER_SECRET=0123456789abcdef", "COHORT_ADMIN_API_KEY=0123456789abcdef", "COHORT_CONFIG=bridge.yaml",
-		fmt.Sprintf("COHORT_PEERS=a=%s,b=%s,c=%s", freeAddr(t), freeAddr(t), freeAddr(t)))
+		fmt.Sprintf("COHORT_PEERS=a=%s,b=%s,c=%s", ports.MustReserve(), ports.MustReserve(), ports.MustReserve()))
 	s.write("bridge.yaml", "bridge: {id: test, "+fmt.Sprintf(bridge, "0s")+"}")
 	s.write("trial.yaml", neverConnects(t, fmt.Sprintf(bridge, "5m")))
 	var members []*process

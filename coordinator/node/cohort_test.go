@@ -9,6 +9,7 @@ import (
 	"github.com/cohort-bridge/cohort/coordinator/api/client"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/coordinator/node"
+	"github.com/cohort-bridge/cohort/simulations/ports"
 )
 
 func clustered(name, rollout string) string {
@@ -19,7 +20,7 @@ func newCohort(t *testing.T, document string) (a, b, c *member) {
 	peers := map[string]string{}
 	join := func(id string) *member {
 		m := newMember(t, document)
-		peers[id] = freeAddr(t)
+		peers[id] = ports.MustReserve()
 		m.opts.MemberID, m.opts.Peers, m.opts.ClusterSecret = id, peers, "cluster-secret-0123456789"
 		return m
 	}

@@ -2,8 +2,11 @@
 package planetest
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -49,8 +52,14 @@ func (b *Bridge) open() {
 	}
 }
 
-// DataDir is where the plane keeps its files.
-func (b *Bridge) DataDir() string { return b.options.DataDir }
+// AwaitForgotten waits until the record of subscriptions no longer mentions a filter or a broker.
+func (b *Bridge) AwaitForgotten(text string) {
+	b.t.Helper()
+	b.Await(text+" is forgotten", func() bool {
+		record, err := os.ReadFile(filepath.Join(b.options.DataDir, "subscriptions.json"))
+		return err == nil && !bytes.Contains(record, []byte(text))
+	})
+}
 
 // Halt stops the plane without draining.
 func (b *Bridge) Halt() {
