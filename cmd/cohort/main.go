@@ -31,6 +31,8 @@ func main() {
 		newValidateCommand(),
 		newApplyCommand(),
 		newStatusCommand(),
+		newDemoCommand(),
+		newSimulateCommand(),
 		newVersionCommand(),
 	)
 	os.Exit(execute(untilSignal(), root))

@@ -1,0 +1,89 @@
+package harness
+
+import (
+	"bytes"
+	"text/template"
+	"time"
+)
+
+// The topics of a rig's traffic.
+const (
+	SourceTopic = "events/sample"
+	// DestinationLevel starts every address that a rig collects from.
+	DestinationLevel = "processed"
+)
+
+// Bridge is a config with one route, from a subscription that the members share.
+// Change a copy to make the next version.
+type Bridge struct {
+	Members   []string
+	SourceURL string
+	// DestinationURL, if set, gives the sender a session of its own.
+	DestinationURL string
+	Address        string
+	// Window and Hold are left out when zero.
+	Window, Hold time.Duration
+}
+
+// SourceClientID is the client id of a member's source session.
+func SourceClientID(m *Member) string { return "sample-in-" + m.ID }
+
+var bridgeTemplate = template.Must(template.New("bridge").Parse(`bridge:
+  id: sample
+  deployment_mode: clustered
+  cluster:
+    rollout: coordinated
+    members:
+{{- range .Members}}
+      - {{printf "%q" .}}
+{{- end}}
+{{- with .Window}}
+    confirm_window: {{.}}
+{{- end}}
+{{- with .Hold}}
+    confirm_hold: {{.}}
+{{- end}}
+
+sessions:
+  - id: source
+    transport: mqtt
+    session_mode: persistent
+    options:
+      session:
+        broker_url: {{printf "%q" .SourceURL}}
+        client_id: sample-in
+        client_id_suffix: hostname
+{{- with .DestinationURL}}
+  - id: destination
+    transport: mqtt
+    options:
+      session:
+        broker_url: {{printf "%q" .}}
+        client_id: sample-out
+        client_id_suffix: hostname
+{{- end}}
+
+receivers:
+  - id: events
+    session_id: source
+    topics:
+      - { topic: "$share/sample/events/#", qos: 1 }
+
+senders:
+  - { id: out, session_id: {{if .DestinationURL}}destination{{else}}source{{end}} }
+
+bindings:
+  - { id: onward, sender_id: out, address: {{printf "%q" .Address}} }
+
+routes:
+  - { id: forward, receiver_id: events, bindings: [onward] }
+`))
+
+// YAML returns the document.
+func (b Bridge) YAML() []byte {
+	var text bytes.Buffer
+	if err := bridgeTemplate.Execute(&text, b); err != nil {
+		panic(err) // the template names a field that Bridge lacks
+	}
+	return text.Bytes()
+}
