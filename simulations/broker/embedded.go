@@ -2,6 +2,7 @@ package broker
 
 import (
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"math"
 	"strings"
@@ -20,7 +21,7 @@ func (b *Broker) startEmbedded() (server, error) {
 	capabilities.MaximumPacketSize = uint32(b.MaxPacketSize)
 	capabilities.MaximumInflight, capabilities.MaximumClientWritesPending = math.MaxUint16, math.MaxUint16
 	s := mochi.New(&mochi.Options{Capabilities: capabilities, Logger: slog.New(slog.DiscardHandler)})
-	if err := s.AddHook(&rules{Options: b.Options}, nil); err != nil {
+	if err := errors.Join(s.AddHook(&rules{Options: b.Options}, nil), s.AddHook(&safekeeping{}, nil)); err != nil {
 		return nil, err
 	}
 	listener := listeners.Config{ID: "tcp", Address: b.Addr}
