@@ -16,6 +16,9 @@ const (
 	answerTimeout = time.Second
 	// coordinateRetry is the wait before a step that had no effect is tried again.
 	coordinateRetry = 100 * time.Millisecond
+	// rollCallInterval is how often a trial looks for members that have gone silent.
+	rollCallInterval = time.Second
+	silentReason     = "does not answer the coordinator"
 )
 
 // coordinate is the coordinator's loop: it ends rollouts that run out of time,
@@ -23,14 +26,14 @@ const (
 // successor has been timing the rollout on its own clock since it first saw it.
 func (m *Member) coordinate(ctx context.Context) {
 	var timed rollout.Expire
-	var deadline time.Time
+	var deadline, nextRollCall time.Time
 	for {
 		view := m.state.View()
 		r := view.Machine.Latest
 		if phase := (rollout.Expire{Generation: r.Generation, Trial: r.Trial()}); phase != timed {
 			timed, deadline = phase, m.deadline(r.StageTimeout)
 			if r.Trial() {
-				deadline = m.deadline(r.ConfirmWindow)
+				deadline, nextRollCall = m.deadline(r.ConfirmWindow), time.Now().Add(rollCallInterval)
 			}
 		}
 
@@ -48,6 +51,14 @@ func (m *Member) coordinate(ctx context.Context) {
 			m.confirm(window, term, r)
 			cancel()
 			wake = time.Now().Add(coordinateRetry)
+		case r.Trial():
+			if !time.Now().Before(nextRollCall) {
+				window, cancel := context.WithDeadline(ctx, deadline)
+				m.rollCall(window, term, r)
+				cancel()
+				nextRollCall = time.Now().Add(rollCallInterval)
+			}
+			wake = slices.MinFunc([]time.Time{deadline, nextRollCall}, time.Time.Compare)
 		default:
 			wake = deadline
 		}
@@ -67,13 +78,7 @@ func (m *Member) coordinate(ctx context.Context) {
 func (m *Member) confirm(ctx context.Context, term uint64, r rollout.Rollout) {
 	round, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	answers := askEach(r.Epoch(), func(member string) rollout.Report {
-		answer, err := callConverged.Call(round, m.endpoint, member, r.Generation)
-		if err != nil || answer.Member != member {
-			return rollout.Report{Generation: r.Generation, Member: member, Reason: "does not answer the coordinator"}
-		}
-		return answer
-	})
+	answers := m.askConverged(round, r.Generation, r.Epoch())
 
 	dissent := slices.DeleteFunc(slices.Clone(answers), func(a rollout.Report) bool { return a.Converged })
 	// The process may have been frozen since it asked.
@@ -86,6 +91,28 @@ func (m *Member) confirm(ctx context.Context, term uint64, r rollout.Rollout) {
 	for _, answer := range dissent {
 		m.decide(ctx, term, rollout.Command{Report: &answer})
 	}
+}
+
+// rollCall records which of the awaited members are silent. Otherwise a member
+// that died would be shown, and the revert explained, by its last report.
+func (m *Member) rollCall(ctx context.Context, term uint64, r rollout.Rollout) {
+	round, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	for _, answer := range m.askConverged(round, r.Generation, r.Waiting()) {
+		if recorded, _ := r.Vote(answer.Member); answer.Reason == silentReason && recorded.Reason != silentReason {
+			m.decide(ctx, term, rollout.Command{Report: &answer})
+		}
+	}
+}
+
+func (m *Member) askConverged(ctx context.Context, generation uint64, members []string) []rollout.Report {
+	return askEach(members, func(member string) rollout.Report {
+		answer, err := callConverged.Call(ctx, m.endpoint, member, generation)
+		if err != nil || answer.Member != member {
+			return rollout.Report{Generation: generation, Member: member, Reason: silentReason}
+		}
+		return answer
+	})
 }
 
 // answerConverged is a member's side of confirm. It reads the clock and the data

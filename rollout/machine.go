@@ -181,11 +181,18 @@ func (s *step) expire(c Expire) error {
 			strings.Join(r.Waiting(), ", "), r.StageTimeout))
 		return nil
 	}
-	var laggards []string
+	// Members usually share a fault, which is then told once.
+	var reasons, laggards []string
+	members := map[string][]string{}
 	for _, v := range r.Votes() {
-		if !v.Converged {
-			laggards = append(laggards, v.Member+": "+cmp.Or(v.Reason, "never reported"))
+		if reason := cmp.Or(v.Reason, "never reported"); !v.Converged {
+			if members[reason] = append(members[reason], v.Member); len(members[reason]) == 1 {
+				reasons = append(reasons, reason)
+			}
 		}
+	}
+	for _, reason := range reasons {
+		laggards = append(laggards, strings.Join(members[reason], ", ")+": "+reason)
 	}
 	why := cmp.Or(strings.Join(laggards, "; "), "no coordinator heard from every member in time")
 	s.fail(CauseWindowEnded, fmt.Sprintf("not confirmed within the window of %s: %s", r.ConfirmWindow, why))
