@@ -42,14 +42,17 @@ func (p *Plane) advance() (busy bool) {
 
 // advanceSession steps a session's feeds, and marks the sessions that they still need.
 func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*session]bool) (busy bool) {
-	twin, verdict := s.judgeTwin()
-	if verdict == twinEvicted && p.standing == Final {
-		p.bequeath(s, twin)
-	}
+	_, verdict := s.judgeTwin()
 	_, state := s.state()
 	in := &s.intake
 	in.mu.Lock()
 	defer in.unlock()
+	if verdict == twinEvicted && p.standing == Final {
+		in.abandon() // the twin has the session now, and is sent what we have not acked
+		for _, f := range in.feeds {
+			f.installed = false
+		}
+	}
 	expired := !state.connected && now-state.since >= in.traits.Retention
 	var gone []*feed
 	for _, f := range in.feeds {
@@ -58,6 +61,7 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 			if f.wish == wishLater && !slices.ContainsFunc(f.lanes, func(l *lane) bool { return !l.destinationsUp() }) {
 				f.setWish(wishActive)
 				in.resubscribe.raise()
+				in.yieldToHeirs()
 			}
 		case p.standing == Final || f.wish == wishGone:
 			mayLeave := verdict == twinNone || !f.installed || expired
@@ -66,14 +70,13 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 			}
 			busy = busy || f.deliveries.head != nil
 		}
-		if f.moving && (f.draining || p.standing != Trial || f.nextIsReachable()) {
-			in.advanceMove(f, now)
-		}
-		busy = busy || f.moving
 	}
+	busy = in.advanceMoves(now, p.standing == Trial) || busy
 	for _, f := range gone {
-		in.removeFeed(f)
-		p.ledgerStale = true
+		if f.deliveries.head == nil && !in.paused {
+			in.removeFeed(f)
+			p.ledgerStale = true
+		}
 	}
 	if hold := p.standing == Provisional || verdict != twinNone && !expired; hold != in.holdStrays {
 		in.holdStrays = hold
@@ -107,7 +110,11 @@ func (p *Plane) retireFeed(in *intake, f *feed, now time.Duration, mayLeave, exp
 		}
 		f.retarget(lanes)
 	}
-	return f.wish == wishGone && (f.drained || !f.installed || expired) && f.deliveries.head == nil && !f.moving
+	if f.drained && f.heardAt > f.drain.lookedAt {
+		f.drained = false
+		in.resubscribe.raise()
+	}
+	return f.wish == wishGone && (f.drained || !f.installed || expired) && !f.moving
 }
 
 // pruneLanes forgets the lanes that no feed uses, marks the destinations of
@@ -126,31 +133,6 @@ func (in *intake) pruneLanes(needed map[*session]bool) (failing bool) {
 		}
 	}
 	return failing
-}
-
-// bequeath hands an evicted session's subscriptions to its twin, which holds
-// the same session at the peer and is being sent its unacked messages.
-func (p *Plane) bequeath(s, twin *session) {
-	var keys []string
-	in := &s.intake
-	in.mu.Lock()
-	in.abandon()
-	for _, f := range in.feeds {
-		if f.installed {
-			keys, f.installed = append(keys, f.sub.Key), false
-		}
-	}
-	in.unlock()
-
-	heir := &twin.intake
-	heir.mu.Lock()
-	defer heir.unlock()
-	for _, key := range keys {
-		if heir.feed(key) == nil {
-			heir.addFeed(Subscription{Key: key}).installed = true
-			p.poke.raise()
-		}
-	}
 }
 
 // retire closes a session that nothing needs any more.

@@ -14,9 +14,9 @@ import (
 
 type arrivalState struct {
 	at time.Duration
-	// position counts the source's reliable arrivals up to this one.
-	position uint64
-	size     int
+	// number counts the source's arrivals up to this one, and position the reliable ones.
+	number, position uint64
+	size             int
 	// holds counts what must still happen before the source is acked.
 	holds int
 	// declined is set when we let go of the message and leave it to the source.
@@ -60,6 +60,8 @@ type Dispatch struct {
 	// failure is set while the dispatch waits for a retry or for a trial's outcome.
 	failure  *Failure
 	attempts int
+	// sendable is true once it has an address.
+	sendable bool
 	closed   bool
 
 	state atomic.Int32

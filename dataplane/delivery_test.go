@@ -214,3 +214,32 @@ func TestStopDoesNotWaitOutAnOutage(t *testing.T) {
 		t.Errorf("error %v, unacked %d", err, f.a.unacked())
 	}
 }
+
+func TestRefetchWaitsUntilTheMessageFits(t *testing.T) {
+	f := newFixture(t)
+	f.b.fail(errDown)
+	f.Run(document(path{options: "budget: 100000"}), dataplane.Final)
+	f.a.publish("t", 0, 1, 10_000)
+	f.a.publish("t", 1, 2, 95_000)
+	f.Await("the route is reported stalled", func() bool { return f.Route("r").Stalled })
+	if f.a.dials() != 1 {
+		t.Errorf("the source connected %d times", f.a.dials())
+	}
+	f.b.fail(nil)
+	f.awaitAcked()
+	f.expectInOrder(f.b.got(), 2)
+}
+
+func TestBusyDestinationThatHangsUpBlamesNoMessage(t *testing.T) {
+	f := newFixture(t)
+	f.b.setAnswer(func(*dataplane.Dispatch) error {
+		f.b.hangUp(&dataplane.Busy{Err: errNo})
+		return errSilence
+	})
+	f.Run(document(path{}), dataplane.Final)
+	f.a.publish("t", 0, 5, 0)
+	f.Await("it has hung up often", func() bool { return f.b.dials() > 10 })
+	f.b.setAnswer(nil)
+	f.awaitAcked()
+	f.expectDeadLetters(0)
+}

@@ -80,7 +80,8 @@ func (f *Failure) reason() string {
 	}
 }
 
-// Busy is an outage for which the destination named a time to wait.
+// Busy is an outage that the destination itself reported, as an answer or by hanging up.
+// RetryAfter may be zero.
 type Busy struct {
 	RetryAfter time.Duration
 	Err        error

@@ -21,22 +21,27 @@ type intake struct {
 	mu     sync.Mutex
 	traits Traits
 	router
+	pause
 	lanes map[*route]*lane
 	// touched are the outlets to wake on unlocking.
 	touched []*outlet
 
 	unsettled, bytes int
 	// unrepeatable counts the unsettled arrivals that the source would not send again.
-	unrepeatable int
-	position     uint64
+	unrepeatable       int
+	arrivals, position uint64
+	// heardAt is the time of the last arrival, and emptied counts the times that none was left unsettled.
+	heardAt time.Duration
+	emptied uint64
 	// wanted is the size of the arrival that waits for room.
 	wanted int
 	// starved is true from a fruitless wait for memory until some is freed.
 	starved bool
 	// declining is true from the first arrival declined for a refetch until the reconnect.
-	declining bool
-	closed    bool
-	shed      uint64
+	declining    bool
+	declinedSize int
+	closed       bool
+	shed         uint64
 }
 
 // inlet is one connection's way into an intake.
@@ -50,7 +55,8 @@ func (i inlet) Deliver(batch ...*Arrival) {
 	in.mu.Lock()
 	defer in.unlock()
 	for _, a := range batch {
-		a.at, a.size = now, a.footprint()
+		in.arrivals++
+		a.at, a.number, a.size, in.heardAt = now, in.arrivals, a.footprint(), now
 		if err := in.makeRoom(a, i.closing); err != nil {
 			in.decline(a, err)
 			continue
@@ -116,7 +122,8 @@ func (in *intake) awaitRoom(closing <-chan struct{}) (stopping bool) {
 func (in *intake) decline(a *Arrival, err error) {
 	if a.BestEffort {
 		in.shed++
-	} else if in.traits.Overflow == OverflowRefetch {
+	} else if in.traits.Overflow == OverflowRefetch && !in.declining {
+		in.declinedSize = a.size
 		in.declining = true // taking a later one would put it ahead of this one
 		in.noteRoom()
 	}
@@ -130,7 +137,9 @@ func (in *intake) release(a *Arrival) {
 	if a.holds--; a.holds > 0 {
 		return
 	}
-	in.unsettled--
+	if in.unsettled--; in.unsettled == 0 {
+		in.emptied++
+	}
 	in.bytes -= a.size
 	if a.unrepeatable {
 		in.unrepeatable--
@@ -148,7 +157,7 @@ func (in *intake) noteRoom() {
 	if used := in.bytes + in.wanted; in.wanted > 0 && (in.bytes == 0 || used <= budget-budget/16) {
 		in.room.raise()
 	}
-	if in.declining && !in.closed && in.bytes <= budget/2 {
+	if in.declining && !in.closed && in.bytes <= max(min(budget/2, budget-in.declinedSize), 0) {
 		in.refetch.raise()
 	}
 }
@@ -162,6 +171,7 @@ func (in *intake) crowdedBehind(position uint64) bool {
 }
 
 func (in *intake) send(x *Dispatch) {
+	x.sendable = true
 	x.outlet.push(x)
 	if n := len(in.touched); n == 0 || in.touched[n-1] != x.outlet {
 		in.touched = append(in.touched, x.outlet)
@@ -212,16 +222,17 @@ func (in *intake) reopen(traits Traits) inlet {
 	return inlet{intake: in, closing: make(chan struct{})}
 }
 
-// settleFailures ends the wait of failed dispatches: of all that a trial held,
-// now that it is confirmed, and of retries that are about to stop the source.
+// settleFailures ends the wait of failed dispatches: those that a trial held
+// are judged afresh now that it is over, and retries give way before they stop the source.
 func (in *intake) settleFailures() {
+	free := func(l *lane) bool { return l.failing > 0 && !l.onTrial() }
 	var due []*Dispatch
 	for _, f := range in.feeds {
-		if !slices.ContainsFunc(f.lanes, func(l *lane) bool { return l.failing > 0 && !l.trial }) {
+		if !slices.ContainsFunc(f.lanes, free) {
 			continue
 		}
 		for d := f.deliveries.head; d != nil; d = d.next {
-			for x := d.dispatches; x != nil && !d.lane.trial; x = x.sibling {
+			for x := d.dispatches; x != nil && free(d.lane); x = x.sibling {
 				if x.failure != nil && (!x.failure.retryable() || in.crowdedBehind(d.arrival.position)) {
 					due = append(due, x)
 				}
@@ -229,8 +240,12 @@ func (in *intake) settleFailures() {
 		}
 	}
 	for _, x := range due {
-		if !x.closed {
-			x.delivery.lane.giveUp(x, x.failure)
+		switch l := x.delivery.lane; {
+		case x.closed:
+		case x.sendable && !x.failure.retryable():
+			l.resend(x)
+		default:
+			l.giveUp(x, x.failure)
 		}
 	}
 }

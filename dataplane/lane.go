@@ -69,6 +69,10 @@ func (l *lane) admit(d *delivery) {
 	l.admitted++
 	d.open++ // keeps it from finishing before every dispatch exists
 	m, bindings, failure := l.route.prepare(d.arrival)
+	filter, wanted := l.route.filterFor(&d.feed.sub, d.arrival.Topic)
+	if !wanted && d.feed.unconfirmed {
+		bindings, failure = nil, failNoRoute
+	}
 	if failure != nil {
 		l.fail(d.newDispatch(m, nil), failure)
 	}
@@ -77,7 +81,7 @@ func (l *lane) admit(d *delivery) {
 			continue
 		}
 		x := d.newDispatch(m, b)
-		if x.Address, failure = b.addressFor(m, d.feed.sub.Filter); failure != nil {
+		if x.Address, failure = b.addressFor(m, filter); failure != nil {
 			l.fail(x, failure)
 		} else {
 			l.intake.send(x)
@@ -99,20 +103,26 @@ func (l *lane) succeed(x *Dispatch) {
 func (l *lane) fail(x *Dispatch, failure *Failure) {
 	l.counters.lastError.Store(failure)
 	x.attempts++
-	retry := failure.retryable() && (l.trial || l.mayRetry(x))
-	if !retry && !l.trial {
+	hold := l.onTrial()
+	retry := failure.retryable() && (hold || l.mayRetry(x))
+	if !retry && !hold {
 		l.giveUp(x, failure)
 		return
 	}
 	// The outlet may still refer to x, so a fresh dispatch does the waiting.
 	waiting := x.delivery.newDispatch(x.Message, x.binding)
-	waiting.Address, waiting.attempts, waiting.failure = x.Address, x.attempts, failure
+	waiting.Address, waiting.sendable, waiting.attempts, waiting.failure = x.Address, x.sendable, x.attempts, failure
 	l.failing++
 	l.close(x)
+	l.intake.session.plane.poke.raise()
 	if retry {
-		l.intake.session.plane.poke.raise()
 		time.AfterFunc(retryDelay(l.route.policy.Backoff, x.attempts), func() { l.retry(waiting) })
 	}
+}
+
+// onTrial reports whether a trial may be to blame for the lane's failures.
+func (l *lane) onTrial() bool {
+	return l.trial || slices.ContainsFunc(l.destinations, func(s *session) bool { return s.onTrial.Load() })
 }
 
 func (l *lane) mayRetry(x *Dispatch) bool {
@@ -130,10 +140,14 @@ func (l *lane) retry(x *Dispatch) {
 	l.intake.mu.Lock()
 	defer l.intake.unlock()
 	if !x.closed {
-		l.forgetFailure(x)
-		l.counters.retried.Add(1)
-		l.intake.send(x)
+		l.resend(x)
 	}
+}
+
+func (l *lane) resend(x *Dispatch) {
+	l.forgetFailure(x)
+	l.counters.retried.Add(1)
+	l.intake.send(x)
 }
 
 // giveUp applies the route's policy to a message that will not be delivered.
@@ -168,7 +182,7 @@ func (l *lane) closeOne(d *delivery) {
 	if d.open--; d.open > 0 {
 		return
 	}
-	f, awaited := d.feed, d.awaited
+	awaited := d.awaited
 	d.awaited = false
 	if !d.withdrawn {
 		l.movedAt, l.proven = uptime(), true
@@ -179,8 +193,8 @@ func (l *lane) closeOne(d *delivery) {
 		l.intake.release(d.arrival)
 	}
 	if awaited {
-		if f.awaited--; f.awaited == 0 {
-			l.intake.finishMove(f)
+		if l.intake.awaited--; l.intake.awaited == 0 {
+			l.intake.finishMoves()
 		}
 	}
 	l.fill()

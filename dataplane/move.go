@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -16,16 +17,17 @@ const (
 type move struct {
 	moving bool
 	next   []*lane
-	// draining is true once the old lanes take no more: arrivals are parked,
-	// and awaited deliveries are still with their destinations.
+	// draining is true once the old lanes take no more.
 	draining bool
-	awaited  int
-	parked   []parkedArrival
 }
 
-type parkedArrival struct {
-	arrival *Arrival
-	others  []*feed
+// pause is an intake's state while any of its feeds drains. They finish
+// together, since a change of filter moves one topic from feed to feed.
+type pause struct {
+	paused bool
+	// awaited counts the deliveries that are still with their destinations.
+	awaited int
+	parked  []*Arrival
 }
 
 // retarget sets the lanes that a feed should have.
@@ -53,33 +55,61 @@ func (f *feed) nextIsReachable() bool {
 	return true
 }
 
-// advanceMove takes back from the departing lanes what has not been sent, and
-// finishes the move unless there are answers worth waiting for.
-func (in *intake) advanceMove(f *feed, now time.Duration) {
-	f.draining, f.awaited = true, 0
-	// Newest first, stopping at one that is on the wire: what is taken back is
-	// then a tail of the stream, and sending it afterwards keeps the order.
+// yieldToHeirs starts a move on each dropped feed that holds messages, so that
+// those which a planned filter now takes go ahead of its later arrivals.
+func (in *intake) yieldToHeirs() {
+	for _, f := range in.feeds {
+		if !f.planned && !f.draining && f.deliveries.head != nil {
+			f.move = move{moving: true, next: f.lanes, draining: true}
+		}
+	}
+}
+
+// advanceMoves starts the moves that are due, takes back from the departing
+// lanes what has not been sent, and finishes unless answers are worth waiting for.
+// In a trial, the old route serves until the new one can.
+func (in *intake) advanceMoves(now time.Duration, trial bool) (unfinished bool) {
+	in.awaited = 0
+	for _, f := range in.feeds {
+		if f.draining = f.moving && (f.draining || !trial || f.nextIsReachable()); f.draining {
+			in.paused = true
+			in.withdrawFrom(f, now)
+		}
+	}
+	if in.paused && in.awaited == 0 {
+		in.finishMoves()
+	}
+	return slices.ContainsFunc(in.feeds, func(f *feed) bool { return f.moving })
+}
+
+// withdrawFrom goes newest first, and stops at a delivery that is on the wire:
+// what it takes back is then a tail of the stream, and sending that afterwards keeps the order.
+func (in *intake) withdrawFrom(f *feed, now time.Duration) {
 	var onWire []*lane
 	for d := f.deliveries.tail; d != nil; d = d.prev {
 		d.awaited = false
 		l := d.lane
-		if !d.withdrawn && slices.Contains(f.next, l) {
+		inherited := !f.planned && in.heir(l.route.id, d.arrival.Topic) != nil
+		if !d.withdrawn && !inherited && slices.Contains(f.next, l) {
 			continue
 		}
-		if force := l.stillFor(now) > l.patience(); force || !slices.Contains(onWire, l) {
+		// A removed route that works finishes its messages, since nothing else would.
+		finishing := !inherited && !l.trial && l.destinationsUp() && !hasRoute(f.next, l.route.id) && !addsRoute(f.next, f.lanes)
+		if force := l.stillFor(now) > l.patience(); force || !finishing && !slices.Contains(onWire, l) {
 			l.withdraw(d, force)
 		}
 		if d.open > 0 || !d.withdrawn {
 			d.awaited = true
-			f.awaited++
+			in.awaited++
 			if !slices.Contains(onWire, l) {
 				onWire = append(onWire, l)
 			}
 		}
 	}
-	if f.awaited == 0 {
-		in.finishMove(f)
-	}
+}
+
+func addsRoute(lanes, old []*lane) bool {
+	return slices.ContainsFunc(lanes, func(l *lane) bool { return !hasRoute(old, l.route.id) })
 }
 
 func (l *lane) patience() time.Duration {
@@ -117,31 +147,47 @@ func (x *Dispatch) recall(force bool) bool {
 	return true
 }
 
-// finishMove switches a feed's lanes, and sends what was withdrawn and then what was parked.
-func (in *intake) finishMove(f *feed) {
-	now, old, parked := uptime(), f.lanes, f.parked
-	f.lanes, f.move = f.next, move{}
-	withdrawn := f.takeWithdrawn()
+// finishMoves switches the draining feeds' lanes, and sends what was withdrawn and then what was parked.
+func (in *intake) finishMoves() {
+	now, parked := uptime(), in.parked
+	in.pause = pause{}
+	var withdrawn []*delivery
+	old := map[*feed][]*lane{}
+	for _, f := range in.feeds {
+		if f.draining {
+			withdrawn = append(withdrawn, f.takeWithdrawn()...)
+			old[f] = f.lanes
+			f.lanes, f.move = f.next, move{}
+		}
+	}
+	slices.SortStableFunc(withdrawn, func(a, b *delivery) int { return cmp.Compare(a.arrival.number, b.arrival.number) })
 	var rehomed *Arrival
 	for _, d := range withdrawn {
-		if successor := laneOf(f.lanes, d.lane.route.id); successor != nil {
+		if f, successor := in.successor(d); successor != nil {
 			successor.offer(d.arrival, f, d.served, now)
 		} else if d.arrival != rehomed {
-			in.rehome(d, old, now)
+			in.rehome(d, old[d.feed], now)
 			rehomed = d.arrival
 		}
 		in.release(d.arrival)
 	}
-	for _, p := range parked {
-		if len(f.lanes) == 0 {
-			in.routeByTopic(p.arrival, now)
-		} else {
-			in.enter(p.arrival, f, p.others, now)
-		}
-		in.release(p.arrival)
+	for _, a := range parked {
+		in.route(a, now)
+		in.release(a)
 	}
-	tidy(old, len(withdrawn) > 0)
+	tidy(withdrawn)
 	in.session.plane.poke.raise()
+}
+
+// successor finds the lane that now has a withdrawn delivery's route.
+func (in *intake) successor(d *delivery) (*feed, *lane) {
+	f, id := d.feed, d.lane.route.id
+	if !f.planned {
+		if heir := in.heir(id, d.arrival.Topic); heir != nil && hasRoute(heir.lanes, id) {
+			f = heir
+		}
+	}
+	return f, laneOf(f.lanes, id)
 }
 
 func (f *feed) takeWithdrawn() (withdrawn []*delivery) {
@@ -156,12 +202,13 @@ func (f *feed) takeWithdrawn() (withdrawn []*delivery) {
 	return withdrawn
 }
 
-// tidy clears withdrawn deliveries out of the lanes' backlogs and their destinations' queues.
-func tidy(lanes []*lane, anyWithdrawn bool) {
-	if !anyWithdrawn {
-		return
+// tidy clears withdrawn deliveries out of their lanes' backlogs and their destinations' queues.
+func tidy(withdrawn []*delivery) {
+	lanes := map[*lane]bool{}
+	for _, d := range withdrawn {
+		lanes[d.lane] = true
 	}
-	for _, l := range lanes {
+	for l := range lanes {
 		l.fill()
 		for _, destination := range l.destinations {
 			if !destination.outlet.up.Load() {
@@ -173,16 +220,14 @@ func tidy(lanes []*lane, anyWithdrawn bool) {
 
 // rehome places a held message whose route is gone.
 func (in *intake) rehome(d *delivery, old []*lane, now time.Duration) {
-	f, placed := d.feed, false
-	for _, l := range f.lanes {
-		if !hasRoute(old, l.route.id) {
-			l.counters.received.Add(1)
-			l.offer(d.arrival, f, d.served, now)
-			placed = true
+	switch f := d.feed; {
+	case addsRoute(f.lanes, old):
+		for _, l := range f.lanes {
+			if !hasRoute(old, l.route.id) {
+				l.counters.received.Add(1)
+				l.offer(d.arrival, f, d.served, now)
+			}
 		}
-	}
-	switch {
-	case placed:
 	case len(f.lanes) == 0:
 		in.routeByTopic(d.arrival, now)
 	case d.lane.trial:
@@ -194,33 +239,34 @@ func (in *intake) rehome(d *delivery, old []*lane, now time.Duration) {
 
 // abandon leaves to the source every held message that it will send again.
 func (in *intake) abandon() {
-	leave := func(a *Arrival) {
-		a.declined = ErrStopping
-		in.release(a)
-	}
-	for _, f := range in.feeds {
-		if f.draining {
-			for d := f.deliveries.head; d != nil; d = d.next {
+	if in.paused {
+		for _, f := range in.feeds {
+			for d := f.deliveries.head; d != nil && f.draining; d = d.next {
 				d.lane.withdraw(d, true)
 				d.awaited = false
 			}
-			in.finishMove(f)
 		}
+		in.finishMoves()
+	}
+	leave := func(a *Arrival) bool {
+		if !a.unrepeatable {
+			a.declined = ErrStopping
+			in.release(a)
+		}
+		return !a.unrepeatable
+	}
+	var withdrawn []*delivery
+	for _, f := range in.feeds {
 		for d := f.deliveries.head; d != nil; d = d.next {
 			if !d.arrival.unrepeatable {
 				d.lane.withdraw(d, true)
 			}
 		}
-		withdrawn := f.takeWithdrawn()
-		for _, d := range withdrawn {
-			leave(d.arrival)
-		}
-		tidy(f.lanes, len(withdrawn) > 0)
+		withdrawn = append(withdrawn, f.takeWithdrawn()...)
 	}
-	in.strays = slices.DeleteFunc(in.strays, func(a *Arrival) bool {
-		if !a.unrepeatable {
-			leave(a)
-		}
-		return !a.unrepeatable
-	})
+	for _, d := range withdrawn {
+		leave(d.arrival)
+	}
+	tidy(withdrawn)
+	in.strays = slices.DeleteFunc(in.strays, leave)
 }

@@ -168,7 +168,8 @@ func (o *outlet) disconnected(cause error, age time.Duration) {
 	alone := o.suspects > 0
 	unanswered := o.requeue()
 	blamed := errors.Is(cause, ErrPoisoned)
-	suspicious := cause != nil && !errors.Is(cause, ErrTakenOver) && (blamed || age < youngConnection)
+	_, busy := errors.AsType[*Busy](cause)
+	suspicious := cause != nil && !busy && !errors.Is(cause, ErrTakenOver) && (blamed || age < youngConnection)
 	var poison *Dispatch
 	switch {
 	case o.queue.Len() == 0:

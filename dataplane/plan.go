@@ -216,7 +216,7 @@ func (b *builder) route(path string, entry *config.Route) {
 		return
 	}
 	r := &route{
-		id: entry.ID, receiverID: source.ID, policy: entry.Policy,
+		id: entry.ID, receiverID: source.ID, policy: entry.Policy, subs: source.subs,
 		spec: routeSpec{Route: *entry, Receiver: *source.Receiver, Source: source.endpoint.settings},
 	}
 	for _, id := range entry.Bindings {

@@ -200,7 +200,7 @@ func (in *intake) worthWaitingFor() int {
 		if l.pending == 0 {
 			continue
 		}
-		if l.destinationsUp() && (!l.trial || l.failing < l.admitted) {
+		if l.destinationsUp() && (!l.onTrial() || l.failing < l.admitted) {
 			return in.unsettled
 		}
 		blocked = true

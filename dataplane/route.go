@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/cohort-bridge/cohort/dataplane/config"
@@ -14,6 +15,7 @@ import (
 type route struct {
 	id, receiverID string
 	policy         config.Policy
+	subs           []Subscription
 	bindings       []*binding
 	spec           routeSpec
 }
@@ -63,12 +65,30 @@ func (r *route) prepare(a *Arrival) (*Message, []*binding, *Failure) {
 	return m, r.bindings[:1], nil
 }
 
+// filterFor picks the filter whose wildcards the addresses mean. It differs from
+// the one that brought the message when the route has taken over from another version.
+func (r *route) filterFor(brought *Subscription, topic string) (_ Filter, own bool) {
+	if slices.ContainsFunc(r.subs, func(sub Subscription) bool { return sub.Key == brought.Key }) {
+		return brought.Filter, true
+	}
+	for _, sub := range r.subs {
+		if sub.Filter != nil && sub.Filter.Match(topic) {
+			return sub.Filter, true
+		}
+	}
+	return brought.Filter, false
+}
+
 // drops reports whether the policy discards such a failure rather than dead-letter it.
 func (r *route) drops(failure *Failure) bool {
-	if failure.Category == CategoryExpired {
+	switch failure.Category {
+	case CategoryUnrouted:
+		return false
+	case CategoryExpired:
 		return r.policy.OnExpired == config.Drop
+	default:
+		return r.policy.OnPermanentFailure == config.Drop
 	}
-	return r.policy.OnPermanentFailure == config.Drop
 }
 
 func (b *binding) addressFor(m *Message, filter Filter) (string, *Failure) {

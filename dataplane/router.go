@@ -6,14 +6,17 @@ import (
 	"time"
 )
 
-// feed is one subscription and the lanes that its messages take. It is the
-// unit of order: a change of lanes finishes with the old before it uses the new.
+// feed is one subscription and the lanes that its messages take.
 type feed struct {
 	sub        Subscription
 	lanes      []*lane
 	deliveries deliveryList
 	// planned is true when the running plan has this subscription.
 	planned bool
+	// unconfirmed is true for a filter that only a trial has had.
+	unconfirmed bool
+	// heard is true once it has brought a message.
+	heard bool
 
 	move
 	subscription
@@ -37,7 +40,8 @@ type copies struct {
 	topic   string
 	payload []byte
 	qos     byte
-	feeds   []*feed
+	// via are the feeds that brought a copy, and entered those that took one.
+	via, entered []*feed
 }
 
 func (r *router) feed(key string) *feed {
@@ -65,36 +69,39 @@ func (r *router) removeFeed(f *feed) {
 }
 
 func (f *feed) takes(topic string) bool {
-	return len(f.lanes)+len(f.next) > 0 && (f.sub.Filter == nil || f.sub.Filter.Match(topic))
+	return len(f.lanes) > 0 && (f.sub.Filter == nil || f.sub.Filter.Match(topic))
 }
 
 // route hands an arrival to the feeds that brought it or, failing that, to any that match.
 func (in *intake) route(a *Arrival, now time.Duration) {
+	if in.paused {
+		a.holds++
+		in.parked = append(in.parked, a)
+		return
+	}
 	var room [4]*feed
-	matched := room[:0]
+	via := room[:0]
 	for _, tag := range a.Via {
 		for _, f := range in.byTag[tag] {
-			f.heardAt = now
-			if f.takes(a.Topic) {
-				matched = append(matched, f)
+			if f.heardAt = now; f.takes(a.Topic) {
+				via = append(via, f)
 			}
 		}
 	}
-	if len(matched) == 0 {
+	switch {
+	case len(via) == 0:
 		in.last = copies{}
 		in.routeByTopic(a, now)
-		return
-	}
-	if len(in.feeds) == 1 {
-		in.enter(a, matched[0], nil, now)
-		return
-	}
-	if !in.last.includes(a, matched) {
-		in.last = copies{a.Topic, a.Payload, a.QoS, in.last.feeds[:0]}
-	}
-	for _, f := range matched {
-		in.enter(a, f, in.last.feeds, now)
-		in.last.feeds = append(in.last.feeds, f)
+	case len(in.feeds) == 1:
+		in.enter(a, via[0], nil, now)
+	default:
+		if !in.last.includes(a, via) {
+			in.last = copies{a.Topic, a.Payload, a.QoS, in.last.via[:0], in.last.entered[:0]}
+		}
+		for _, f := range via {
+			f.heard, in.last.via = true, append(in.last.via, f)
+			in.last.entered = in.enterWithHeirs(a, f, in.last.entered, now)
+		}
 	}
 }
 
@@ -102,11 +109,34 @@ func (c *copies) includes(a *Arrival, via []*feed) bool {
 	if a.Topic != c.topic || a.QoS != c.qos {
 		return false
 	}
-	// A filter that is being dropped may have missed a message that the other matched.
-	unsure := func(f *feed) bool { return f.wish == wishGone || f.sub.Filter == nil }
-	seen := func(f *feed) bool { return slices.Contains(c.feeds, f) }
-	return !slices.ContainsFunc(via, seen) && !slices.ContainsFunc(via, unsure) &&
-		!slices.ContainsFunc(c.feeds, unsure) && bytes.Equal(a.Payload, c.payload)
+	// One message from before a filter was added and one from after the other was dropped would look like copies.
+	dropped := slices.ContainsFunc(c.via, func(f *feed) bool { return f.wish == wishGone })
+	separate := func(f *feed) bool { return slices.Contains(c.via, f) || f.sub.Filter == nil || dropped && !f.heard }
+	return !slices.ContainsFunc(via, separate) && bytes.Equal(a.Payload, c.payload)
+}
+
+// heir is the planned feed that takes a topic for a route, in place of a filter that the config has dropped.
+func (r *router) heir(routeID, topic string) *feed {
+	for _, f := range r.feeds {
+		if f.planned && f.wish == wishActive && hasRoute(f.lanes, routeID) && f.sub.Filter != nil && f.sub.Filter.Match(topic) {
+			return f
+		}
+	}
+	return nil
+}
+
+// enterWithHeirs lets the running version of a route go before the one that a dropped filter keeps.
+func (in *intake) enterWithHeirs(a *Arrival, f *feed, entered []*feed, now time.Duration) []*feed {
+	if !f.planned {
+		for _, l := range f.lanes {
+			if heir := in.heir(l.route.id, a.Topic); heir != nil {
+				in.enter(a, heir, entered, now)
+				entered = append(entered, heir)
+			}
+		}
+	}
+	in.enter(a, f, entered, now)
+	return append(entered, f)
 }
 
 func (in *intake) routeByTopic(a *Arrival, now time.Duration) {
@@ -115,8 +145,7 @@ func (in *intake) routeByTopic(a *Arrival, now time.Duration) {
 	for _, f := range in.feeds {
 		if f.sub.Filter != nil && f.takes(a.Topic) {
 			f.heardAt = now
-			in.enter(a, f, taken, now)
-			taken = append(taken, f)
+			taken = in.enterWithHeirs(a, f, taken, now)
 		}
 	}
 	switch {
@@ -131,26 +160,12 @@ func (in *intake) routeByTopic(a *Arrival, now time.Duration) {
 
 // enter offers an arrival to a feed's lanes, except for routes that had it through another feed.
 func (in *intake) enter(a *Arrival, f *feed, others []*feed, now time.Duration) {
-	if f.draining {
-		a.holds++
-		f.parked = append(f.parked, parkedArrival{a, append([]*feed(nil), others...)})
-		return
-	}
 	for _, l := range f.lanes {
-		if !anyServes(others, l.route.id) {
+		if !slices.ContainsFunc(others, func(other *feed) bool { return hasRoute(other.lanes, l.route.id) }) {
 			l.counters.received.Add(1)
 			l.offer(a, f, nil, now)
 		}
 	}
-}
-
-func anyServes(feeds []*feed, routeID string) bool {
-	for _, f := range feeds {
-		if f.draining && hasRoute(f.next, routeID) || !f.draining && hasRoute(f.lanes, routeID) {
-			return true
-		}
-	}
-	return false
 }
 
 // rerouteStrays gives the strays another chance, after a change of feeds or of holdStrays.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -25,11 +26,16 @@ type session struct {
 	intake   intake
 	outlet   outlet
 
+	// onTrial is true while the connection in use, or being made, has a trial's settings.
+	onTrial atomic.Bool
+
 	stop context.CancelFunc
 	done chan struct{}
 
 	mu       sync.Mutex
 	endpoint *endpoint
+	// tried is true when a trial changed the endpoint's settings.
+	tried bool
 	// interrupt ends the connection, or the attempt, that uses the current settings.
 	interrupt context.CancelFunc
 	farewell  Farewell
@@ -71,11 +77,14 @@ func (s *session) start(predecessor <-chan struct{}) {
 }
 
 // use adopts an endpoint, and reconnects if its settings differ.
-func (s *session) use(e *endpoint) (changed bool) {
+func (s *session) use(e *endpoint, trial bool) (changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changed = !s.endpoint.sameSettings(e)
-	s.endpoint = e
+	if trial && changed || s.tried && !changed {
+		s.onTrial.Store(trial) // after a revert it stays set until the trial's connection has closed
+	}
+	s.endpoint, s.tried = e, trial && changed
 	if changed {
 		s.lastError = nil
 		s.setConnected(false)
@@ -100,6 +109,7 @@ func (s *session) run(ctx context.Context) {
 		s.mu.Lock()
 		e := s.endpoint
 		s.interrupt = interrupt
+		s.onTrial.Store(s.tried)
 		s.mu.Unlock()
 		previous = s.keepConnected(settings, e, previous)
 		interrupt()

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 )
 
 const (
-	// A filter is drained once its peer has been silent on it for drainQuiet
-	// with room to send, or for drainLimit while other traffic fills the window.
+	// A filter is drained once its peer, with room to send, has been silent on it
+	// for drainQuiet, or has sent only other filters' messages for drainLimit.
 	drainQuiet = 500 * time.Millisecond
 	drainLimit = 30 * time.Second
 	drainCheck = 250 * time.Millisecond
@@ -36,17 +37,25 @@ type subscription struct {
 	// active is true when this connection has confirmed it.
 	active  bool
 	refusal error
-	// heardAt is the time of the last arrival, or of the first unsubscribe.
-	heardAt      time.Duration
-	unsubscribed bool
-	drained      bool
+	// heardAt is the time of the last arrival.
+	heardAt time.Duration
+	drain   drainWatch
+	drained bool
+}
+
+// drainWatch is the evidence so far that a dropped filter's backlog has all come.
+type drainWatch struct {
+	lookedAt          time.Duration
+	arrivals, emptied uint64
+	// idle and bypassed add up the time towards drainQuiet and drainLimit.
+	idle, bypassed time.Duration
 }
 
 func (f *feed) setWish(w wish) (changed bool) {
 	if f.wish == w {
 		return false
 	}
-	f.wish, f.unsubscribed, f.drained, f.refusal = w, false, false, nil
+	f.wish, f.drain, f.drained, f.refusal = w, drainWatch{}, false, nil
 	return true
 }
 
@@ -82,7 +91,7 @@ func (s *session) followWishes(ctx context.Context, conn Conn) {
 	s.intake.mu.Lock()
 	defer s.intake.mu.Unlock()
 	for _, f := range s.intake.feeds {
-		f.active, f.refusal = false, nil
+		f.active, f.refusal, f.drain = false, nil, drainWatch{}
 	}
 }
 
@@ -137,14 +146,12 @@ func (s *session) unsubscribe(ctx context.Context, conn Conn) (draining bool) {
 	var feeds []*feed
 	var keys []string
 	in.mu.Lock()
-	asked := uptime()
 	for _, f := range in.feeds {
 		if f.wish == wishGone && f.installed && !f.drained {
 			f.active = false
 			feeds, keys = append(feeds, f), append(keys, f.sub.Key)
 		}
 	}
-	roomy := !in.declining && (in.traits.ReceiveWindow == 0 || in.oldestUnsettled(asked) < drainQuiet && 2*in.unsettled < in.traits.ReceiveWindow)
 	in.mu.Unlock()
 	if len(keys) == 0 {
 		return false
@@ -155,18 +162,36 @@ func (s *session) unsubscribe(ctx context.Context, conn Conn) (draining bool) {
 	defer s.plane.poke.raise()
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	ending := !slices.ContainsFunc(in.feeds, func(f *feed) bool { return f.planned })
 	for _, f := range feeds {
-		switch quiet := asked - f.heardAt; {
-		case f.wish != wishGone:
-		case !f.unsubscribed:
-			f.unsubscribed, f.heardAt, draining = true, uptime(), true
-		case roomy && quiet >= drainQuiet || quiet >= drainLimit:
-			f.drained = true
-		default:
-			draining = true
+		if f.wish == wishGone {
+			f.drained = in.watchDrain(f, ending)
+			draining = draining || !f.drained
 		}
 	}
 	return draining
+}
+
+// watchDrain takes one look, just after a barrier. A peer that waits for our
+// acks is silent too, so only time in which it could have sent counts. Ending
+// the session discards whatever it still has, so that needs all of it silent.
+func (in *intake) watchDrain(f *feed, ending bool) (drained bool) {
+	now, last := uptime(), f.drain
+	w := drainWatch{lookedAt: now, arrivals: in.arrivals, emptied: in.emptied}
+	heardAt, roomy := f.heardAt, in.unsettled == 0 || in.emptied != last.emptied
+	if ending {
+		heardAt, roomy = in.heardAt, in.unsettled == 0 && in.emptied == last.emptied
+	}
+	if elapsed := now - last.lookedAt; last.lookedAt != 0 && heardAt < last.lookedAt && !in.declining && !in.paused {
+		if w.bypassed = last.bypassed; in.arrivals != last.arrivals {
+			w.bypassed += elapsed
+		}
+		if roomy {
+			w.idle = last.idle + elapsed
+		}
+	}
+	f.drain = w
+	return w.idle >= drainQuiet || w.bypassed >= drainLimit
 }
 
 // oldestUnsettled is the age of the oldest message that a route holds.

@@ -1,9 +1,6 @@
 package dataplane
 
-import (
-	"maps"
-	"slices"
-)
+import "maps"
 
 // Swap makes a plan the running one and returns without waiting for any peer.
 // To confirm a trial, swap to it again as Final; to revert, to the plan before it.
@@ -31,13 +28,14 @@ func (p *Plane) Swap(plan *Plan, standing Standing) {
 			s = p.addSession(e)
 			fresh = append(fresh, s)
 			p.trial.touch(s)
-		} else if s.use(e) {
+		} else if s.use(e, standing == Trial) {
 			p.trial.touch(s)
 		}
 	}
 	if standing != Provisional {
 		fresh = append(fresh, p.reviveLeftovers()...)
 	}
+	p.pairTwins(fresh)
 	for _, s := range p.sessions {
 		p.aim(s)
 	}
@@ -88,7 +86,6 @@ func (p *Plane) addSession(e *endpoint) *session {
 // aim sets what the running plan wants of a session's feeds; advance gets them there.
 func (p *Plane) aim(s *session) {
 	e := p.running.identities[s.identity]
-	s.setTwin(p.twinOf(s, e))
 	in := &s.intake
 	in.mu.Lock()
 	defer in.unlock()
@@ -110,16 +107,21 @@ func (p *Plane) aim(s *session) {
 			l.trial = false
 		}
 	}
+	now := uptime()
+	in.yieldToHeirs()
+	in.advanceMoves(now, p.standing == Trial)
 	in.holdStrays = true // until advance has looked
-	in.rerouteStrays(uptime())
+	in.rerouteStrays(now)
 }
 
 func (p *Plane) aimFeed(in *intake, planned *feedPlan) {
 	f := in.feed(planned.sub.Key)
 	if f == nil {
 		f = in.addFeed(planned.sub)
+		f.unconfirmed = true
+		in.last = copies{} // no earlier message has a copy on this filter
 	}
-	f.planned = true
+	f.planned, f.unconfirmed = true, f.unconfirmed && p.standing == Trial
 	lanes := make([]*lane, len(planned.routeIDs))
 	for i, id := range planned.routeIDs {
 		lanes[i] = p.laneFor(in, p.running.routes[id])
@@ -128,7 +130,7 @@ func (p *Plane) aimFeed(in *intake, planned *feedPlan) {
 	if p.standing == Trial {
 		if f.wish != wishActive {
 			wish = wishLater
-		} else if !slices.ContainsFunc(lanes, func(l *lane) bool { return !hasRoute(f.lanes, l.route.id) }) {
+		} else if !addsRoute(lanes, f.lanes) {
 			// No new route takes over from those that the trial drops here, so they run on.
 			for _, l := range f.lanes {
 				if !hasRoute(lanes, l.route.id) {
@@ -157,22 +159,4 @@ func (p *Plane) laneFor(in *intake, r *route) *lane {
 	}
 	in.lanes[r] = l
 	return l
-}
-
-// twinOf finds the planned session that may be an outgoing one under another address.
-func (p *Plane) twinOf(s *session, planned *endpoint) *session {
-	old, _ := s.state()
-	if planned != nil || old.traits.Claim == "" {
-		return nil
-	}
-	var twin *session
-	for _, e := range p.running.plan.endpoints {
-		if e.traits.Claim != old.traits.Claim || e.settings.Transport != old.settings.Transport {
-			continue
-		}
-		if e.name == old.name || twin == nil {
-			twin = p.sessions[e.traits.Identity]
-		}
-	}
-	return twin
 }

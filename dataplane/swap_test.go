@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/cohort-bridge/cohort/dataplane"
 )
@@ -271,4 +272,41 @@ func TestRandomSwapsAndOutages(t *testing.T) {
 			f.expectInOrder(all, sent)
 		})
 	}
+}
+
+func TestTrialAnswersForOldRoutesOnItsConnection(t *testing.T) {
+	f := newFixture(t)
+	base := f.Serve(document(path{}))
+	f.b.setAnswer(answerAll(dataplane.Rejected("X", errNo)))
+	f.Run(document(path{topic: "u", options: "password: other"}), dataplane.Trial)
+	f.AwaitReady()
+	f.a.publish("t", 0, 20, 0)
+	f.Await("all are refused", func() bool { return strings.Contains(f.Convergence().Reason, errNo.Error()) })
+	f.b.fail(errDown)
+	f.Swap(base, dataplane.Final)
+	f.b.setAnswer(nil)
+	f.b.fail(nil)
+	f.awaitAcked()
+	f.expectDeadLetters(0)
+}
+
+func TestRemovedRouteFinishesWhatItCan(t *testing.T) {
+	f := newFixture(t)
+	f.Serve(document(path{}, path{id: "slow", to: "c"}))
+	f.c.setAnswer(func(*dataplane.Dispatch) error { time.Sleep(time.Millisecond); return nil })
+	f.a.publish("t", 0, 500, 0)
+	f.Await("it is under way", func() bool { return len(f.c.got()) > 0 })
+	f.Run(document(path{}), dataplane.Final)
+	f.awaitAcked()
+	f.expectOnce(f.b.got(), 500)
+	f.expectDeadLetters(0)
+}
+
+func TestIdleRouteCannotConvergeOntoADeadDestination(t *testing.T) {
+	f := newFixture(t)
+	f.c.fail(errDown)
+	broken := path{id: "broken", topic: "u", to: "c"}
+	f.Run(document(path{}, broken), dataplane.Final)
+	f.Run(document(path{to: "c"}, broken), dataplane.Trial)
+	f.Await("it says why", func() bool { return strings.Contains(f.Convergence().Reason, "still on its old route") })
 }

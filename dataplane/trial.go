@@ -129,7 +129,7 @@ func (t *trial) judgeTraffic(in *intake, now, pendingLimit time.Duration, found 
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, f := range in.feeds {
-		if f.moving && f.planned && (f.draining || f.heardAt > 0 || f.deliveries.head != nil) {
+		if f.moving && f.planned {
 			note(&found.fault, "filter %q is still on its old route%s", f.sub.Key, unreachable(f.next))
 		}
 		for _, l := range f.lanes {
@@ -160,7 +160,7 @@ func (f *feed) oldestOn(l *lane) *delivery {
 func (t *trial) judgeLane(l *lane, oldest *delivery, now, pendingLimit time.Duration, found *findings) {
 	id, stalled := l.route.id, l.stillFor(now) > trialStall
 	cause := "its destination is not answering" + unreachable([]*lane{l})
-	failing := l.trial && l.failing > 0
+	failing := l.onTrial() && l.failing > 0
 	switch {
 	case failing:
 		cause = l.counters.lastError.Load().Error()

@@ -2,6 +2,8 @@ package dataplane
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 )
 
@@ -13,6 +15,8 @@ import (
 const (
 	coexistProof = 500 * time.Millisecond
 	evictionSpan = time.Second
+	// evictionsToProve is for peers that do not say why they hang up: once may be chance.
+	evictionsToProve = 2
 )
 
 // twinship is kept by the outgoing twin, under session.mu.
@@ -20,6 +24,9 @@ type twinship struct {
 	twin *session
 	// distinct is true once the twins have been connected at the same time.
 	distinct bool
+	// evictions counts our connections that ended as the twin's began; evictedAt is the last.
+	evictions int
+	evictedAt time.Duration
 }
 
 type twinVerdict int
@@ -32,12 +39,13 @@ const (
 	twinEvicted
 )
 
-func (s *session) setTwin(twin *session) {
+func (s *session) setTwin(twin *session) (changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.twin != twin {
+	if changed = s.twin != twin; changed {
 		s.twinship = twinship{twin: twin}
 	}
+	return changed
 }
 
 func (s *session) judgeTwin() (*session, twinVerdict) {
@@ -56,9 +64,79 @@ func (s *session) judgeTwin() (*session, twinVerdict) {
 		s.mu.Unlock()
 		return twin, twinNone
 	case !ours.connected && ours.connects > 0 && (ours.since-theirs.since).Abs() < evictionSpan:
-		return twin, twinEvicted
+		if s.countEviction(ours.since) >= evictionsToProve || errors.Is(ours.lastError, ErrTakenOver) {
+			return twin, twinEvicted
+		}
 	}
 	return twin, twinUndecided
+}
+
+func (s *session) countEviction(at time.Duration) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.evictedAt != at {
+		s.evictedAt = at
+		s.evictions++
+	}
+	return s.evictions
+}
+
+// pairTwins finds, for each outgoing session, the planned one that may be it
+// under another address. If so, that one will be sent its messages, and so takes on its feeds.
+func (p *Plane) pairTwins(fresh []*session) {
+	for _, s := range p.sessions {
+		twin := p.twinOf(s, fresh)
+		if s.setTwin(twin) && twin != nil {
+			p.inheritFeeds(twin, s)
+		}
+	}
+}
+
+func (p *Plane) twinOf(s *session, fresh []*session) (twin *session) {
+	old, _ := s.state()
+	if p.running.identities[s.identity] != nil || old.traits.Claim == "" {
+		return nil
+	}
+	known, _ := s.judgeTwin()
+	for _, e := range p.running.plan.endpoints {
+		candidate := p.sessions[e.traits.Identity]
+		switch {
+		case e.traits.Claim != old.traits.Claim || e.settings.Transport != old.settings.Transport:
+		case e.name == old.name || candidate == known:
+			return candidate
+		case slices.Contains(fresh, candidate):
+			twin = candidate
+		}
+	}
+	return twin
+}
+
+func (p *Plane) inheritFeeds(heir, s *session) {
+	s.intake.mu.Lock()
+	feeds := make([]feed, len(s.intake.feeds))
+	for i, f := range s.intake.feeds {
+		feeds[i] = feed{sub: f.sub, lanes: f.lanes, unconfirmed: f.unconfirmed}
+	}
+	s.intake.mu.Unlock()
+
+	in, planned := &heir.intake, p.running.identities[heir.identity].feeds
+	in.mu.Lock()
+	defer in.unlock()
+	for _, old := range feeds {
+		if in.feed(old.sub.Key) != nil || slices.ContainsFunc(planned, func(f *feedPlan) bool { return f.sub.Key == old.sub.Key }) {
+			continue
+		}
+		f := in.addFeed(old.sub)
+		f.installed, f.unconfirmed = true, old.unconfirmed
+		for _, oldLane := range old.lanes {
+			l := p.laneFor(in, oldLane.route)
+			l.trial = oldLane.trial
+			if at := slices.Index(l.destinations, s); at >= 0 {
+				l.destinations[at] = heir
+			}
+			f.lanes = append(f.lanes, l)
+		}
+	}
 }
 
 // awaitTurn holds an evicted twin back from a fight, and reports whether to dial.

@@ -12,6 +12,7 @@ const (
 	reasonFailure          = 0x80
 	reasonMalformed        = 0x81
 	reasonProtocolError    = 0x82
+	reasonImplementation   = 0x83
 	reasonBadClientID      = 0x85
 	reasonBadCredentials   = 0x86
 	reasonNotAuthorized    = 0x87
@@ -30,7 +31,7 @@ const (
 
 var reasonNames = map[byte]string{
 	0x00: "normal", reasonFailure: "unspecified error", reasonMalformed: "malformed packet",
-	reasonProtocolError: "protocol error", 0x83: "implementation specific error", 0x84: "unsupported protocol version",
+	reasonProtocolError: "protocol error", reasonImplementation: "implementation specific error", 0x84: "unsupported protocol version",
 	reasonBadClientID: "client id not valid", reasonBadCredentials: "bad user name or password",
 	reasonNotAuthorized: "not authorized", 0x88: "server unavailable", reasonServerBusy: "server busy",
 	reasonBanned: "banned", 0x8B: "server shutting down", reasonBadAuthMethod: "bad authentication method",
@@ -87,7 +88,9 @@ func disconnectError(code byte) error {
 		return dataplane.ErrTakenOver
 	case reasonMalformed, reasonBadTopic, reasonPacketTooLarge, reasonBadPayloadFormat, reasonNoRetain, reasonNoSuchQoS:
 		return fmt.Errorf("%w: %s", dataplane.ErrPoisoned, describe(code))
+	case 0, reasonFailure, reasonProtocolError, reasonImplementation, reasonNotAuthorized:
+		return fmt.Errorf("the broker disconnected: %s", describe(code)) // a message may or may not be the cause
 	default:
-		return fmt.Errorf("the broker disconnected: %s", describe(code))
+		return &dataplane.Busy{Err: fmt.Errorf("the broker disconnected: %s", describe(code))}
 	}
 }
