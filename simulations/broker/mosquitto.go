@@ -45,6 +45,14 @@ func (b *Broker) Log() string {
 	return string(text)
 }
 
+// PID is the id of Mosquitto's process, or 0 if none is running.
+func (b *Broker) PID() int {
+	if m, running := b.server.(mosquitto); running {
+		return m.Process.Process.Pid
+	}
+	return 0
+}
+
 func (b *Broker) file(name string) string { return filepath.Join(b.dir, name) }
 
 func (b *Broker) startMosquitto() (server, error) {
