@@ -27,6 +27,7 @@ const (
 	CategoryRejected  = "rejected"
 	CategoryExhausted = "retries_exhausted"
 	CategoryExpired   = "expired"
+	CategoryFiltered  = "filtered"
 	CategoryUnrouted  = "unrouted"
 )
 
@@ -40,6 +41,9 @@ const (
 	CodeRefused        = "REFUSED"
 	CodePoison         = "POISON_MESSAGE"
 	CodeExpired        = "MESSAGE_EXPIRED"
+	CodePanic          = "PROCESSOR_PANIC"
+	CodeFiltered       = "FILTERED"
+	CodeNoBinding      = "NO_BINDING"
 	CodeNoRoute        = "NO_ROUTE"
 )
 

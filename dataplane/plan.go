@@ -157,6 +157,7 @@ func (b *builder) refuseUnsupported() {
 func (b *builder) endpoint(list string, index int, name string, settings endpointSettings, spec Spec) *endpoint {
 	path := fmt.Sprintf("%s[%d]", list, index)
 	spec.MemberID, spec.Clustered = b.options.MemberID, b.plan.config.Bridge.DeploymentMode == config.Clustered
+	spec.TransportAddr, spec.CredentialsDir = cmp.Or(b.options.TransportAddr, b.plan.config.HTTP.TransportAddr), b.options.CredentialsDir
 	built, err := b.options.Plugins.transports[settings.Transport].Build(spec)
 	if err != nil {
 		problem := b.plan.config.Problem(path, "%q: %v", name, err)

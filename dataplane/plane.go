@@ -32,6 +32,11 @@ type Options struct {
 	DataDir     string
 	Plugins     *Registry
 	DeadLetters DeadLetters
+	Outbox      Outbox
+	// Ownership may be nil for a plane that is alone: it then holds every lease.
+	Ownership Ownership
+	// TransportAddr, if set, wins over the config's. CredentialsDir holds the files that credentials_uri names.
+	TransportAddr, CredentialsDir string
 	// Env resolves references; it defaults to the process's own.
 	Env    config.Env
 	Logger *slog.Logger

@@ -6,7 +6,7 @@ import (
 	"github.com/cohort-bridge/cohort/dataplane/config"
 )
 
-// Plugin is something that a program adds to its data plane, such as a Transport.
+// Plugin is something that a program adds to its data plane: a Transport or a ProcessorType.
 type Plugin interface {
 	register(*Registry) error
 }
@@ -15,11 +15,12 @@ type Plugin interface {
 type Registry struct {
 	catalog    config.Catalog
 	transports map[string]Transport
+	processors map[string]ProcessorType
 }
 
 // NewRegistry gathers plugins, refusing two of one name.
 func NewRegistry(plugins ...Plugin) (*Registry, error) {
-	r := &Registry{transports: map[string]Transport{}}
+	r := &Registry{transports: map[string]Transport{}, processors: map[string]ProcessorType{}}
 	for _, plugin := range plugins {
 		if err := plugin.register(r); err != nil {
 			return nil, err

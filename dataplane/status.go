@@ -22,6 +22,8 @@ type Convergence struct {
 	Plan *Plan
 	// Converged is true while the trial has worked for confirm_hold.
 	Converged bool
+	// Abstains is true when this member is stopped: it is Converged, but proves nothing.
+	Abstains bool
 	// Doomed is true, for good, once the trial cannot succeed or would cost messages.
 	Doomed bool
 	// Reason says what stands in the way.
@@ -32,6 +34,11 @@ type Convergence struct {
 
 // Status is a snapshot of the running config's sessions and routes, in the config's order.
 type Status struct {
+	Role Role
+	// Paused is true between Pause and Resume.
+	Paused bool
+	// Adopted lists the members whose sessions this one is serving.
+	Adopted  []string
 	Sessions []SessionStatus
 	Routes   []RouteStatus
 	// Unrouted counts arrivals that no route took; they are dead-lettered.
@@ -40,11 +47,27 @@ type Status struct {
 	DeadLetterError string
 }
 
+// Role is a member's part in exclusive sessions.
+type Role string
+
+// The roles.
+const (
+	// Standalone is the role when the config has no exclusive session.
+	Standalone Role = "standalone"
+	// Active holds the lease of at least one, and Standby of none.
+	Active  Role = "active"
+	Standby Role = "standby"
+)
+
 // SessionStatus describes one connection.
 type SessionStatus struct {
 	ID        string
 	Transport string
-	Connected bool
+	// Exclusive sessions have an Owner, which is empty while nobody holds the lease.
+	// One without HasLease is not meant to be connected.
+	Exclusive, HasLease bool
+	Owner               string
+	Connected           bool
 	// Ready is true when the session is connected and every subscription is active.
 	Ready               bool
 	SubscriptionsWanted int
@@ -68,6 +91,8 @@ type RouteStatus struct {
 	ID string
 	// Ready is true when the route's source and destinations are up and it is not stalled.
 	Ready bool
+	// Standby is true when another member runs the route; it is then not Ready.
+	Standby bool
 	// Stalled is true when messages have waited for some seconds and none has moved.
 	Stalled bool
 	// InFlight counts messages that the route has taken and not yet settled.
@@ -76,10 +101,14 @@ type RouteStatus struct {
 	Delivered    uint64
 	DeadLettered uint64
 	// Dropped counts messages discarded by the route's policy.
-	Dropped   uint64
-	Retried   uint64
-	Latency   Latency
-	LastError string
+	Dropped uint64
+	// Filtered counts messages that a processor discarded, and Looped those that loop protection stopped.
+	Filtered, Looped uint64
+	// Stored counts messages that this member put in the outbox; Backlog is the cohort's that wait there.
+	Stored, Backlog uint64
+	Retried         uint64
+	Latency         Latency
+	LastError       string
 }
 
 // Latency is a histogram of the time from a message's arrival to its delivery.

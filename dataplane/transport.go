@@ -23,9 +23,12 @@ type Spec struct {
 	MemberID string
 	// Clustered says that other members run the same config.
 	Clustered bool
-	Session   *config.Session
-	Receiver  *config.Receiver
-	Sender    *config.Sender
+	// TransportAddr is where this member's HTTP transport listens, and CredentialsDir where credentials_uri files are.
+	TransportAddr, CredentialsDir string
+
+	Session  *config.Session
+	Receiver *config.Receiver
+	Sender   *config.Sender
 }
 
 // Endpoint is a way to reach one peer.
@@ -49,6 +52,11 @@ type Traits struct {
 	// Claim is the part of Identity that does not depend on how the peer is
 	// addressed. Endpoints with one claim may turn out to evict each other.
 	Claim string
+	// Place names the space of topics that the endpoint reads and writes, such as
+	// a broker, for loop protection. It is empty where messages cannot come back.
+	Place string
+	// Headerless says that the protocol cannot carry headers, and so not the loop trail.
+	Headerless bool
 	// Retention is how long the peer keeps subscriptions and their messages
 	// with no connection; zero when it does not.
 	Retention time.Duration
@@ -145,6 +153,19 @@ type Conn interface {
 	// courtesy when the context ends. Once it returns, the connection calls
 	// neither Deliver nor Done.
 	Close(context.Context, Farewell)
+}
+
+// Drainer is a Conn that wants to know when its session stops taking messages,
+// so that it can turn producers away. Close follows once those in hand are settled.
+type Drainer interface {
+	// Drain must not block.
+	Drain()
+}
+
+// Prober is an Endpoint that can tell whether its peer is in reach without
+// taking its identity, so that a standby can offer to take over from an owner that is cut off.
+type Prober interface {
+	Probe(context.Context) error
 }
 
 // Farewell says what should become of the state that the peer keeps for an endpoint.
