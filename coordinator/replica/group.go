@@ -58,6 +58,8 @@ type Group struct {
 	changed   signal
 	// admitted is whether this member may vote and take entries.
 	admitted atomic.Bool
+	// base is the last snapshot that this member started from or was sent.
+	base atomic.Pointer[raft.SnapshotMeta]
 
 	life    context.Context
 	end     context.CancelFunc
@@ -100,6 +102,14 @@ func Open(cfg Config) (_ *Group, err error) {
 	g.machine = &machine{fsm: cfg.FSM, committed: g.committed}
 	if err := g.restore(snapshot); err != nil {
 		return nil, err
+	}
+	if err := g.adoptSnapshot(); err != nil {
+		return nil, err
+	}
+	g.machine.restored = func() {
+		if err := g.adoptSnapshot(); err != nil {
+			g.log.Error("cannot clear the log behind a snapshot", "error", g.disk.note(err))
+		}
 	}
 	g.disk = &disk{LogStore: g.stores.logs, StableStore: g.stores.stable, life: g.life}
 	if g.stores.logs, err = raft.NewLogCache(entriesInMemory, g.disk); err != nil {

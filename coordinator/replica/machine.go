@@ -46,8 +46,10 @@ type machine struct {
 	fsm raft.FSM
 	// committed is called with entries that are about to be applied.
 	committed func([]*raft.Log)
-	applied   atomic.Uint64
-	advanced  signal
+	// restored, if set, is called after each Restore.
+	restored func()
+	applied  atomic.Uint64
+	advanced signal
 }
 
 func (m *machine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{entry})[0] }
@@ -97,6 +99,9 @@ func (m *machine) Restore(snapshot io.ReadCloser) error {
 	}
 	if err := m.fsm.Restore(snapshot); err != nil {
 		return err
+	}
+	if m.restored != nil {
+		m.restored()
 	}
 	m.advance(index)
 	return nil

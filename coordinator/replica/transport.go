@@ -66,6 +66,7 @@ func (t *transport) start() {
 		if request == nil {
 			return appendReply{}, errors.New("empty request")
 		}
+		t.group.vouchForPrevious(request)
 		response, err := deliver[raft.AppendEntriesResponse](ctx, t, raft.RPC{Command: request})
 		return appendReply{response, t.group.raft.CommitIndex()}, err
 	})
@@ -92,7 +93,7 @@ func deliver[Response any](ctx context.Context, t *transport, rpc raft.RPC) (non
 	}
 	responses := make(chan raft.RPCResponse, 1)
 	rpc.RespChan = responses
-	if request, ok := rpc.Command.(*raft.AppendEntriesRequest); ok && isHeartbeat(request) {
+	if request, ok := rpc.Command.(*raft.AppendEntriesRequest); ok && isHeartbeat(request) && t.group.followsIn(request.Term) {
 		(*t.heartbeat.Load())(rpc) // Not behind the disk writes of raft's main loop.
 	} else {
 		select {
@@ -110,6 +111,13 @@ func deliver[Response any](ctx context.Context, t *transport, rpc raft.RPC) (non
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
+}
+
+// followsIn is whether a heartbeat of that term changes neither term nor role.
+// One that does must go through raft's main loop: handled beside it, a leader
+// in mid-append would stamp its entries with the term of its successor.
+func (g *Group) followsIn(term uint64) bool {
+	return g.raft.State() == raft.Follower && g.Term() == term
 }
 
 func (g *Group) mayAnswer() error {
