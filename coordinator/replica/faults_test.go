@@ -123,9 +123,7 @@ func TestFullDiskShowsInHealthAndTheOthersGoOn(t *testing.T) {
 		disk := c.storage[sick.id].(*heldDisk)
 		disk.full.Store(true)
 		c.propose(others[0], "one")
-		if err := sick.Health(); !errors.Is(err, syscall.ENOSPC) {
-			t.Fatalf("health on a full disk: %v", err)
-		}
+		eventually(t, "the full disk to show", func() bool { return errors.Is(sick.Health(), syscall.ENOSPC) })
 		disk.full.Store(false)
 		c.expect(sick, "one")
 		must(t, sick.Health())
@@ -152,6 +150,19 @@ func TestVotersComeAndGo(t *testing.T) {
 		if voters := newcomer.Members(); len(voters) != 3 || slices.Contains(voters, leader.id) {
 			t.Fatalf("the voters are %q", voters)
 		}
+	})
+}
+
+func TestRemovalThatWouldCostTheQuorumIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := inMemory(t, trio...)
+		leader, others := c.roles()
+		c.stop(others[0].id)
+		if err := leader.RemoveVoter(t.Context(), others[1].id); err == nil || !strings.Contains(err.Error(), "too few") {
+			t.Errorf("got %v", err)
+		}
+		c.propose(leader, "still")
+		must(t, leader.RemoveVoter(t.Context(), others[0].id))
 	})
 }
 

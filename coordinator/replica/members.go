@@ -86,7 +86,8 @@ func (g *Group) AddVoter(ctx context.Context, member string) error {
 	return err
 }
 
-// RemoveVoter removes a member, dead or alive, from any member.
+// RemoveVoter removes a member, dead or alive, from any member. It refuses if
+// those who remain could not form a quorum.
 func (g *Group) RemoveVoter(ctx context.Context, member string) error {
 	_, err := askLeader(ctx, g, callVoters, voterChange{Member: member, Remove: true})
 	return err
@@ -102,6 +103,15 @@ func (g *Group) changeVoters(ctx context.Context, _ string, change voterChange) 
 	case change.Remove && slices.Equal(voters, []string{change.Member}):
 		return struct{}{}, fmt.Errorf("cannot remove %q, the last member", change.Member)
 	case change.Remove:
+		// A removal counts from the moment it is appended, and cannot be taken
+		// back without a majority of those who remain.
+		remaining := slices.DeleteFunc(voters, func(voter string) bool { return voter == change.Member })
+		if err := g.verify(ctx, term, remaining); err != nil {
+			if g.verify(ctx, term, g.Members()) != nil {
+				return struct{}{}, err
+			}
+			return struct{}{}, fmt.Errorf("cannot remove %q: too few of %q are up to form a quorum; start them, or remove one that is down", change.Member, remaining)
+		}
 		last = func() raft.IndexFuture { return g.raft.RemoveServer(id, 0, g.timeout) }
 	case !slices.Contains(voters, change.Member):
 		added, err := await(ctx, g, func() raft.IndexFuture { return g.raft.AddNonvoter(id, address, 0, g.timeout) })

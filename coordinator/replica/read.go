@@ -37,15 +37,16 @@ func (g *Group) WaitApplied(ctx context.Context, index uint64) error {
 
 // VerifyLeader returns nil only if this member still led at some moment after
 // the call began, and ErrNotLeader otherwise. It writes nothing.
-func (g *Group) VerifyLeader(ctx context.Context) error { return g.verify(ctx, g.Term()) }
+func (g *Group) VerifyLeader(ctx context.Context) error {
+	return g.verify(ctx, g.Term(), g.Members())
+}
 
 // verify asks the voters afresh. Raft's VerifyLeader also counts replies to
 // requests sent earlier, which a leader that was frozen finds waiting.
-func (g *Group) verify(ctx context.Context, term uint64) error {
+func (g *Group) verify(ctx context.Context, term uint64, voters []string) error {
 	if !g.leadsIn(term) {
 		return ErrNotLeader
 	}
-	voters := g.Members()
 	agreed := make(chan bool, len(voters))
 	for _, voter := range voters {
 		go func() {
@@ -84,7 +85,7 @@ func (g *Group) readIndex(ctx context.Context, _ string, _ struct{}) (uint64, er
 			return 0, err
 		}
 		if commitTerm == term {
-			return index, g.verify(ctx, term)
+			return index, g.verify(ctx, term, g.Members())
 		}
 		if !pause(ctx, 2*time.Millisecond, nil) {
 			break
