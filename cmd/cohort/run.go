@@ -52,10 +52,15 @@ A flag wins over its variable, and both win over the config. Secrets have no fla
 	flags.StringVar(&opts.MonitorAddr, "monitor-addr", "", "monitor listener's `address` (default: http.monitor_addr, :8081)")
 	flags.String("transport-addr", "", "`address` for transports that listen; MQTT does not, so it opens no port")
 	flags.StringVar(&opts.PeerAddr, "peer-addr", "", "peer listener's `address` (default: this member's entry in --peers, or :8083)")
+	addCredentialsFlag(cmd, &opts)
 	flags.Var(&format, "log-format", "log as `text` or json, to standard error")
 	bindEnvironment(flags)
 	cobra.CheckErr(cmd.MarkFlagRequired("config"))
 	return cmd
+}
+
+func addCredentialsFlag(cmd *cobra.Command, opts *node.Options) {
+	cmd.Flags().StringVar(&opts.CredentialsDir, "credentials-dir", "", "`directory` of the files that credentials_uri names")
 }
 
 // peerList is the value of --peers.

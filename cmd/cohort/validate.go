@@ -31,6 +31,7 @@ and this host's files. Touches no network. Every fault is listed with its line.`
 		},
 	}
 	cmd.Flags().StringVar(&opts.MemberID, "member-id", "", "`id` of the member to build for (default: the host name)")
+	addCredentialsFlag(cmd, &opts)
 	bindEnvironment(cmd.Flags())
 	return cmd
 }

@@ -64,7 +64,7 @@ func newBuilder(opts Options) (*builder, error) {
 	if err != nil {
 		return nil, err
 	}
-	plane, err := dataplane.New(dataplane.Options{MemberID: id, Plugins: plugins, Logger: opts.Logger})
+	plane, err := dataplane.New(dataplane.Options{MemberID: id, CredentialsDir: opts.CredentialsDir, Plugins: plugins, Logger: opts.Logger})
 	return &builder{plugins, plugins.Catalog(), plane}, err
 }
 

@@ -22,6 +22,8 @@ const defaultPeerPort = "8083"
 type Options struct {
 	// ConfigFile and DataDir are required.
 	ConfigFile, DataDir string
+	// CredentialsDir holds the files that credentials_uri names.
+	CredentialsDir string
 	// MemberID defaults to the host name.
 	MemberID string
 	// Peers maps each member, this one too, to its HOST:PORT. By default a

@@ -151,7 +151,8 @@ func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err erro
 		return err
 	}
 	n.plane, err = dataplane.New(dataplane.Options{
-		MemberID: n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: deadLetters{n.store}, Logger: n.log,
+		CredentialsDir: n.opts.CredentialsDir,
+		MemberID:       n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: deadLetters{n.store}, Logger: n.log,
 	})
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/credentials"
 )
 
 // maxSendWindow caps the packet ids that publishes use; requests use those above.
@@ -42,7 +43,7 @@ func (e *endpoint) Connect(ctx context.Context, link dataplane.Link) (dataplane.
 		e.attempts.Add(1)
 		if ctx.Err() != nil {
 			err = fmt.Errorf("no answer within %s", timeout)
-		} else if certificateRefused(err) {
+		} else if credentials.CertificateRefused(err) {
 			err = fmt.Errorf("%w: %w", dataplane.ErrDenied, err)
 		}
 		return nil, fmt.Errorf("connect to %s: %w", b.address, err)
@@ -50,17 +51,11 @@ func (e *endpoint) Connect(ctx context.Context, link dataplane.Link) (dataplane.
 	return c, nil
 }
 
-func certificateRefused(err error) bool {
-	_, byUs := errors.AsType[*tls.CertificateVerificationError](err)
-	op, isOp := errors.AsType[*net.OpError](err)
-	return byUs || isOp && op.Op == "remote error" // how crypto/tls reports the peer's alert
-}
-
 func (e *endpoint) dial(ctx context.Context, b broker) (net.Conn, error) {
 	if !b.secure {
 		return new(net.Dialer).DialContext(ctx, "tcp", b.address)
 	}
-	settings, err := e.TLS.load()
+	settings, err := e.TLS.Load()
 	if err != nil {
 		return nil, err
 	}

@@ -73,7 +73,7 @@ func build(spec dataplane.Spec) (dataplane.Endpoint, error) {
 		}
 		e.brokers = append(e.brokers, b)
 	}
-	_, err := e.TLS.load()
+	_, err := e.TLS.Load()
 	return e, err
 }
 

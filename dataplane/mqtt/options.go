@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cohort-bridge/cohort/dataplane/config"
+	"github.com/cohort-bridge/cohort/dataplane/credentials"
 )
 
 // SessionOptions is the options block of a session.
@@ -25,10 +26,10 @@ type Connection struct {
 	ClientID       string   `yaml:"client_id" required:"true" doc:"The client identifier."`
 	ClientIDSuffix string   `yaml:"client_id_suffix" default:"none" enum:"none,hostname,nonce" doc:"hostname appends the member id; nonce, for ephemeral sessions, eight random digits."`
 
-	Username                  string `yaml:"username" doc:"The user name."`
-	Password                  string `yaml:"password" secret:"true" doc:"The password."`
-	AllowPlaintextCredentials bool   `yaml:"allow_plaintext_credentials" doc:"Permit a user name and password without TLS."`
-	TLS                       TLS    `yaml:"tls" doc:"Certificates. Only the URL's scheme turns TLS on."`
+	Username                  string          `yaml:"username" doc:"The user name."`
+	Password                  string          `yaml:"password" secret:"true" doc:"The password."`
+	AllowPlaintextCredentials bool            `yaml:"allow_plaintext_credentials" doc:"Permit a user name and password without TLS."`
+	TLS                       credentials.TLS `yaml:"tls" doc:"Certificates. Only the URL's scheme turns TLS on."`
 
 	ProtocolVersion       string `yaml:"protocol_version" default:"v5" enum:"v5" doc:"The version of MQTT."`
 	CleanStart            bool   `yaml:"clean_start" doc:"Have a persistent session start afresh when the process does."`
@@ -49,18 +50,6 @@ type Connection struct {
 
 	AssertStableClientIdentity bool          `yaml:"assert_stable_client_identity" inert:"nothing needs vouching for"`
 	UnmatchedGrace             time.Duration `yaml:"unmatched_grace" inert:"routes are in place before a session connects"`
-}
-
-// TLS holds the trust and the client certificate of a connection. PEM text wins over a file.
-type TLS struct {
-	Enable             bool   `yaml:"enable" doc:"Insist that the URL is a TLS one."`
-	CACertFile         string `yaml:"ca_cert_file" doc:"Authorities to trust in place of the system's."`
-	CACertPEM          string `yaml:"ca_cert_pem" doc:"The same, as text."`
-	CertFile           string `yaml:"cert_file" doc:"The client certificate."`
-	CertPEM            string `yaml:"cert_pem" doc:"The same, as text."`
-	KeyFile            string `yaml:"key_file" doc:"The client certificate's key."`
-	KeyPEM             string `yaml:"key_pem" secret:"true" doc:"The same, as text."`
-	InsecureSkipVerify bool   `yaml:"insecure_skip_verify" doc:"Accept any certificate from the broker."`
 }
 
 // Will is the message that a broker publishes for a client that vanished.
@@ -126,10 +115,7 @@ func (o *SessionOptions) Validate(c *config.Checker) {
 	case s.ClientIDSuffix == suffixHostname && mode == config.Exclusive:
 		c.Errorf("session.client_id_suffix", "an exclusive session has one client id on every member: remove this key")
 	}
-	hasCert, hasKey := s.TLS.CertFile+s.TLS.CertPEM != "", s.TLS.KeyFile+s.TLS.KeyPEM != ""
-	if hasCert != hasKey {
-		c.Errorf("session.tls", "a client certificate and its key go together: set both or neither")
-	}
+	s.TLS.Validate(c, "session.tls")
 	if s.Will != nil {
 		if err := checkTopic(s.Will.Topic, false); err != nil {
 			c.Errorf("session.will.topic", "%v", err)
@@ -157,7 +143,7 @@ func (s *Connection) validateBrokers(c *config.Checker, mode config.SessionMode)
 		case err != nil:
 			c.Errorf(key, "%v", err)
 		case b.secure:
-		case s.TLS != TLS{}:
+		case s.TLS != credentials.TLS{}:
 			c.Errorf(key, "tls is configured but this URL is not encrypted: use tls://")
 		case s.Username+s.Password != "" && !s.AllowPlaintextCredentials && !c.Unresolved("session.allow_plaintext_credentials"):
 			c.Errorf(key, "the credentials would travel unencrypted: use tls://, or set allow_plaintext_credentials: true")
