@@ -42,17 +42,9 @@ func Run(ctx context.Context, opts Options, workloads []Workload) (Report, error
 	path, haveMosquitto := broker.MosquittoPath()
 	if haveMosquitto {
 		report.Mosquitto = mosquittoVersion(ctx, path)
-	} else {
-		report.Notices = append(report.Notices, "Mosquitto is not installed, so Cohort runs alone.")
 	}
+	workloads, report.Notices = plan(workloads, haveMosquitto)
 	for _, w := range workloads {
-		if w = w.withDefaults(); !haveMosquitto {
-			if w.RealBrokers {
-				report.Notices = append(report.Notices, fmt.Sprintf("Skipped %q, which needs Mosquitto.", w.Name))
-				continue
-			}
-			w.Subjects = slices.DeleteFunc(slices.Clone(w.Subjects), func(s Subject) bool { return s.NeedsMosquitto })
-		}
 		comparison := compare(ctx, opts, w)
 		if ctx.Err() != nil {
 			return report, context.Cause(ctx)
@@ -60,6 +52,24 @@ func Run(ctx context.Context, opts Options, workloads []Workload) (Report, error
 		report.Workloads = append(report.Workloads, comparison)
 	}
 	return report, nil
+}
+
+// plan fills in the defaults, and leaves out what cannot run here.
+func plan(workloads []Workload, haveMosquitto bool) (runnable []Workload, notices []string) {
+	if !haveMosquitto {
+		notices = append(notices, "Mosquitto is not installed, so Cohort runs alone.")
+	}
+	for _, w := range workloads {
+		if w = w.withDefaults(); !haveMosquitto {
+			if w.RealBrokers {
+				notices = append(notices, fmt.Sprintf("Skipped %q, which needs Mosquitto.", w.Name))
+				continue
+			}
+			w.Subjects = slices.DeleteFunc(slices.Clone(w.Subjects), func(s Subject) bool { return s.NeedsMosquitto })
+		}
+		runnable = append(runnable, w)
+	}
+	return runnable, notices
 }
 
 func compare(ctx context.Context, opts Options, w Workload) Comparison {

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	startPatience = time.Minute
+	// roundPatience is what a round may take beyond its traffic, to start and to drain.
+	roundPatience = time.Minute
 	// drainPatience is how long nothing may move before what is missing counts as lost.
 	drainPatience = 10 * time.Second
 )
@@ -110,12 +111,13 @@ func (s *stage) startRealBrokers() error {
 }
 
 func (s *stage) measure(ctx context.Context) (Sample, error) {
-	starting, cancel := context.WithTimeout(ctx, startPatience)
+	warmUp := s.Duration / 4
+	ctx, cancel := context.WithTimeout(ctx, warmUp+s.Duration+roundPatience)
 	defer cancel()
-	if err := s.rig.Start(starting, max(len(s.bridge), 1)); err != nil {
+	if err := s.rig.Start(ctx, max(len(s.bridge), 1)); err != nil {
 		return Sample{}, err
 	}
-	if err := s.rig.Wait(ctx, s.Duration/4); err != nil {
+	if err := s.rig.Wait(ctx, warmUp); err != nil {
 		return Sample{}, err
 	}
 	before, beforeErr := s.usage()
@@ -126,9 +128,6 @@ func (s *stage) measure(ctx context.Context) (Sample, error) {
 	}
 	if err := s.rig.Drain(ctx, drainPatience); err != nil {
 		return Sample{}, err
-	}
-	if phase.Messages == 0 {
-		return Sample{}, fmt.Errorf("nothing arrived intact in %s: %+v", s.Duration, s.rig.Tally())
 	}
 	micros := func(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 	sample := Sample{

@@ -92,7 +92,8 @@ func (c *conn) handle(p packet, now time.Duration) error {
 }
 
 func (c *conn) acknowledge(r receipt, now time.Duration) {
-	if c.delay != nil {
+	// A probe at QoS 0 is owed nothing, and must not take a place in the window.
+	if c.delay != nil && r != (receipt{}) {
 		c.delay.hold(r, now)
 	} else {
 		r.issue(&c.replies)

@@ -104,8 +104,8 @@ func (r *Rig) Start(ctx context.Context, subscribers int) error {
 			s.probe()
 		}
 		if err := r.Wait(ctx, pollInterval); err != nil {
-			return fmt.Errorf("the bridge made %d of %d subscriptions, and forwards from %d of %d connections: %w",
-				subscriptions, subscribers*r.load.Routes, len(feeding)-len(unproven), len(feeding), err)
+			return fmt.Errorf("the bridge made %d of %d subscriptions, and forwards from %d of %d connections (%d arrivals were corrupt): %w",
+				subscriptions, subscribers*r.load.Routes, len(feeding)-len(unproven), len(feeding), r.corrupt.Load(), err)
 		}
 	}
 }
@@ -130,11 +130,16 @@ type Phase struct {
 	IdleRoutes int
 }
 
-// Measure times the traffic for a while. Call it once.
+// Measure times the traffic for d, or if nothing arrives in that time, until something does. Call it once.
 func (r *Rig) Measure(ctx context.Context, d time.Duration) (Phase, error) {
 	began := r.now()
 	r.measuring.Store(true)
 	err := r.Wait(ctx, d)
+	for err == nil && !r.measuredAny() {
+		if err = r.Wait(ctx, pollInterval); err != nil {
+			err = fmt.Errorf("nothing arrived intact (%+v): %w", r.Tally(), err)
+		}
+	}
 	r.measuring.Store(false)
 	phase := Phase{Elapsed: r.now() - began}
 
@@ -153,6 +158,14 @@ func (r *Rig) Measure(ctx context.Context, d time.Duration) (Phase, error) {
 	phase.Messages, phase.IdleRoutes = latency.total, r.load.Routes-len(active)
 	phase.P50, phase.P99 = latency.quantile(0.5), latency.quantile(0.99)
 	return phase, err
+}
+
+func (r *Rig) measuredAny() bool {
+	return slices.ContainsFunc(*r.streams.Load(), func(s *stream) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.ledger.latency.total > 0
+	})
 }
 
 // Drain stops the traffic and waits for what is under way, until nothing has moved for so long.
