@@ -12,6 +12,15 @@ const retirePatience = 2 * time.Second
 // advance takes every step of a swap that can be taken now, and reports whether any remain.
 func (p *Plane) advance() (busy bool) {
 	now := uptime()
+	maps.DeleteFunc(p.closing, func(_ string, s *session) bool {
+		select {
+		case <-s.done:
+			return true
+		default:
+			return false
+		}
+	})
+	busy = p.govern(now)
 	needed := make(map[*session]bool, len(p.sessions))
 	for _, s := range p.sessions {
 		busy = p.advanceSession(s, now, needed) || busy
@@ -26,14 +35,6 @@ func (p *Plane) advance() (busy bool) {
 			p.retire(s)
 		}
 	}
-	maps.DeleteFunc(p.closing, func(_ string, s *session) bool {
-		select {
-		case <-s.done:
-			return true
-		default:
-			return false
-		}
-	})
 	if p.trial != nil {
 		p.judgeTrial()
 	}
@@ -43,7 +44,8 @@ func (p *Plane) advance() (busy bool) {
 // advanceSession steps a session's feeds, and marks the sessions that they still need.
 func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*session]bool) (busy bool) {
 	_, verdict := s.judgeTwin()
-	_, state := s.state()
+	e, state := s.state()
+	standby := p.standby(e)
 	in := &s.intake
 	in.mu.Lock()
 	defer in.unlock()
@@ -63,7 +65,10 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 				in.resubscribe.raise()
 				in.yieldToHeirs()
 			}
-		case p.standing == Final || f.wish == wishGone:
+		case p.standing == Final || f.wish == wishGone || standby && e.adoptedFrom != "":
+			if standby {
+				p.leaveToOwner(e, f)
+			}
 			mayLeave := verdict == twinNone || !f.installed || expired
 			if p.retireFeed(in, f, now, mayLeave, expired) {
 				gone = append(gone, f)
@@ -71,7 +76,7 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 			busy = busy || f.deliveries.head != nil
 		}
 	}
-	busy = in.advanceMoves(now, p.standing == Trial) || busy
+	busy = in.advanceMoves(now, p.standing == Trial && !standby) || busy
 	for _, f := range gone {
 		if f.deliveries.head == nil && !in.paused {
 			in.removeFeed(f)
@@ -87,6 +92,17 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 		needed[s] = true
 	}
 	return in.pruneLanes(needed) || busy
+}
+
+// leaveToOwner handles a dropped filter on a standby. While the session lives,
+// the filter is remembered, in case its owner dies before it has unsubscribed.
+func (p *Plane) leaveToOwner(e *endpoint, f *feed) {
+	if f.deliveries.head == nil && !f.moving {
+		f.lanes = nil
+	}
+	if p.running.identities[e.traits.Identity] == nil && (e.adoptedFrom != "" || p.leases[e.lease.key].Holder != "") {
+		f.installed = false
+	}
 }
 
 // retireFeed unsubscribes and drains a feed that the config has dropped, and reports when it is done with.
@@ -141,7 +157,7 @@ func (p *Plane) retire(s *session) {
 	if _, verdict := s.judgeTwin(); verdict != twinNone {
 		farewell = KeepSession
 	}
-	s.intake.close()
+	s.stopIntake()
 	s.close(farewell)
 	delete(p.sessions, s.identity)
 	p.closing[s.identity] = s

@@ -147,7 +147,7 @@ func (p *Plane) ledgerEntries() []ledgerEntry {
 	entries := slices.Clone(p.ledger.leftovers)
 	for _, s := range p.sessions {
 		e, _ := s.state()
-		if e.traits.Retention == 0 {
+		if e.traits.Retention == 0 || e.adoptedFrom != "" {
 			continue
 		}
 		entry := ledgerEntry{Identity: s.identity, document: e.document, endpoint: e}

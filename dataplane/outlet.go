@@ -49,7 +49,7 @@ func (o *outlet) push(d *Dispatch) {
 }
 
 // pump feeds a connection until the context ends or a write fails.
-func (o *outlet) pump(ctx context.Context, conn Conn) error {
+func (o *outlet) pump(ctx context.Context, conn Conn, leased func() bool) error {
 	defer context.AfterFunc(ctx, o.wake.raise)()
 	var batch, expired []*Dispatch
 	for ctx.Err() == nil {
@@ -59,6 +59,9 @@ func (o *outlet) pump(ctx context.Context, conn Conn) error {
 			d.delivery.lane.intake.answered(d, failExpired)
 		}
 		if len(batch) > 0 {
+			if !leased() {
+				return errLeaseLapsed
+			}
 			if err := conn.Send(batch); err != nil {
 				return err
 			}

@@ -29,6 +29,14 @@ type endpoint struct {
 	traits   Traits
 	settings endpointSettings
 	feeds    []*feedPlan
+	lease    leaseTerms
+	// adoptable is true for a durable source of which each member has its own.
+	// AdoptedFrom is set on this member's stand-in for another's.
+	adoptable   bool
+	adoptedFrom string
+	// spec and entry are what it was built from.
+	spec  Spec
+	entry string
 	// document is the config that it was built from, for the ledger.
 	document []byte
 }
@@ -139,11 +147,6 @@ func (b *builder) build() {
 
 func (b *builder) refuseUnsupported() {
 	cfg := b.plan.config
-	for i, s := range cfg.Sessions {
-		if s.Mode == config.Exclusive {
-			b.fail(fmt.Sprintf("sessions[%d].session_mode", i), "exclusive sessions are not supported: use persistent, with a shared subscription in a cohort")
-		}
-	}
 	for i, r := range cfg.Routes {
 		if r.DeliveryMode == config.SharedOutbox {
 			b.fail(fmt.Sprintf("routes[%d].delivery_mode", i), "shared_outbox is not supported: use direct_hold")
@@ -165,18 +168,29 @@ func (b *builder) endpoint(list string, index int, name string, settings endpoin
 		b.problems = append(b.problems, problem)
 		return nil
 	}
-	t := built.Traits()
-	t.Identity = settings.Transport + " " + cmp.Or(t.Identity, list+" "+name)
-	t.MemoryBudget = cmp.Or(t.MemoryBudget, defaultMemoryBudget)
-	t.ReconnectDelay = cmp.Or(t.ReconnectDelay, defaultReconnectDelay)
-	t.ReconnectMaxDelay = max(cmp.Or(t.ReconnectMaxDelay, defaultReconnectMaxDelay), t.ReconnectDelay)
+	entry := list + " " + name
+	t := traitsOf(built, settings.Transport, entry)
 	if rival := b.identities[t.Identity]; rival != nil {
 		b.fail(path, "%q and %q would evict each other: give each its own client id or address, or use one for both", rival.name, name)
 		return nil
 	}
-	e := &endpoint{Endpoint: built, name: name, traits: t, settings: settings, document: b.document}
+	e := &endpoint{Endpoint: built, name: name, traits: t, settings: settings, spec: spec, entry: entry, document: b.document}
+	e.lease.grace = defaultGrace
+	if settings.Mode == config.Exclusive {
+		// By claim, so that two addresses of one broker cannot have two owners.
+		e.lease.key, e.lease.stepDown = settings.Transport+" "+cmp.Or(t.Claim, name), defaultStepDown
+	}
 	b.identities[t.Identity], b.plan.endpoints = e, append(b.plan.endpoints, e)
 	return e
+}
+
+func traitsOf(e Endpoint, transport, entry string) Traits {
+	t := e.Traits()
+	t.Identity = transport + " " + cmp.Or(t.Identity, entry)
+	t.MemoryBudget = cmp.Or(t.MemoryBudget, defaultMemoryBudget)
+	t.ReconnectDelay = cmp.Or(t.ReconnectDelay, defaultReconnectDelay)
+	t.ReconnectMaxDelay = max(cmp.Or(t.ReconnectMaxDelay, defaultReconnectMaxDelay), t.ReconnectDelay)
+	return t
 }
 
 func (b *builder) receiver(index int, r *config.Receiver) {
@@ -231,7 +245,29 @@ func (b *builder) route(path string, entry *config.Route) {
 	for _, sub := range source.subs {
 		source.endpoint.addFeed(sub, r.id)
 	}
+	e := source.endpoint
+	e.adoptable = e.spec.Clustered && e.lease.key == "" && e.traits.Retention > 0 && e.traits.Redelivers
+	if entry.Session != nil {
+		b.tuneLease(path+".session", entry.Session, b.sessions[entry.Session.SessionID])
+	}
 	b.plan.routes = append(b.plan.routes, r)
+}
+
+// A failover takes the lease's time and about an election more.
+const usualLeaseTTL, electionTime = 1500 * time.Millisecond, time.Second
+
+func (b *builder) tuneLease(path string, tuning *config.RouteSession, e *endpoint) {
+	failover := cmp.Or(tuning.LeaseTTL, usualLeaseTTL) + electionTime + tuning.StartupAllowance
+	if tuning.FailoverSLO > 0 && failover > tuning.FailoverSLO {
+		b.fail(path+".failover_slo", "a failover can take %s: lower lease_ttl or startup_allowance, or raise this", failover)
+	}
+	if e == nil || e.lease.key == "" {
+		return
+	}
+	e.lease.ttl, e.lease.grace = max(e.lease.ttl, tuning.LeaseTTL), cmp.Or(tuning.StepDownGrace, e.lease.grace)
+	if e.lease.stepDown = cmp.Or(tuning.BrokerHealthStepDown.After, e.lease.stepDown); tuning.BrokerHealthStepDown.Off {
+		e.lease.stepDown = 0
+	}
 }
 
 func (b *builder) bind(r *route, source *builtReceiver, index int) {
@@ -244,6 +280,10 @@ func (b *builder) bind(r *route, source *builtReceiver, index int) {
 	if err != nil {
 		b.fail(fmt.Sprintf("bindings[%d].address", index), "binding %q: %v", entry.ID, err)
 		return
+	}
+	if e := source.endpoint; e.spec.Clustered && e.lease.key == "" && sender.endpoint.lease.key != "" {
+		b.fail(fmt.Sprintf("bindings[%d]", index), "route %q takes messages on every member, but only one holds session %q: "+
+			"set the route's delivery_mode to shared_outbox, or make its source exclusive", r.id, sender.endpoint.name)
 	}
 	r.bindings = append(r.bindings, &binding{
 		id: entry.ID, index: len(r.bindings), destination: sender.endpoint.traits.Identity, target: sender.target,

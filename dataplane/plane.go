@@ -51,14 +51,19 @@ type Plane struct {
 	// poke asks for a look at whatever is under way; changed tells of a new Convergence.
 	poke, changed signal
 
+	// lookAgain pokes later, for what only the passing of time changes.
+	lookAgain *time.Timer
+
+	life           context.Context
 	background     sync.WaitGroup
 	stopBackground context.CancelFunc
 	stopOnce       sync.Once
 	stopErr        error
 
-	mu       sync.Mutex
-	stopped  bool
-	standing Standing
+	mu sync.Mutex
+	// stopping is true from the start of Stop, and stopped once it has drained.
+	stopping, stopped bool
+	standing          Standing
 	// running is the plan swapped to last; base is the last that was not a trial.
 	running, base generation
 	sessions      map[string]*session
@@ -68,13 +73,7 @@ type Plane struct {
 	trial    *trial
 	// ledgerStale is true when the ledger may differ from the sessions.
 	ledgerStale bool
-}
-
-// generation is a plan in use. Its routes are shared with earlier plans wherever they are the same.
-type generation struct {
-	plan       *Plan
-	routes     map[string]*route
-	identities map[string]*endpoint
+	government
 }
 
 // New returns a plane that runs nothing until its first Swap.
@@ -85,10 +84,14 @@ func New(options Options) (*Plane, error) {
 	if options.Env.LookupEnv == nil {
 		options.Env = config.SystemEnv()
 	}
+	if options.Ownership == nil {
+		options.Ownership = &soleOwner{member: options.MemberID, changed: newSignal(), leases: map[string]Lease{}}
+	}
 	p := &Plane{
 		options: options, log: cmp.Or(options.Logger, slog.Default()), poke: newSignal(), changed: newSignal(),
 		sessions: map[string]*session{}, closing: map[string]*session{}, counters: map[string]*routeCounters{},
 	}
+	p.released, p.adopted = map[grant]bool{}, map[string]adoption{}
 	p.undertaker.store, p.undertaker.log, p.undertaker.wake = options.DeadLetters, p.log, newSignal()
 	var err error
 	p.ledger, err = openLedger(options.DataDir, p.ledgerEntries)
@@ -97,7 +100,17 @@ func New(options Options) (*Plane, error) {
 
 func (p *Plane) startBackground() {
 	ctx, cancel := context.WithCancel(context.Background())
-	p.stopBackground = cancel
+	p.life, p.stopBackground, p.lookAgain = ctx, cancel, time.AfterFunc(0, p.poke.raise)
+	p.background.Go(func() {
+		for {
+			select {
+			case <-p.options.Ownership.Changed():
+				p.poke.raise()
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
 	p.background.Go(func() { p.undertaker.run(ctx) })
 	p.background.Go(func() { p.settle(ctx) })
 }
@@ -143,14 +156,15 @@ func (p *Plane) Convergence() Convergence {
 }
 
 // Stop takes no more messages, settles those in hand until the context ends,
-// and closes every connection. What it cuts off stays unacked, and is an error.
+// closes every connection and gives up its leases. What it cuts off stays unacked, and is an error.
 // Every call returns the result of the first.
 func (p *Plane) Stop(ctx context.Context) error {
 	p.stopOnce.Do(func() {
 		p.mu.Lock()
+		p.stopping = true
 		sessions := slices.Collect(maps.Values(p.sessions))
 		for _, s := range sessions {
-			s.intake.close()
+			s.stopIntake()
 		}
 		p.mu.Unlock()
 		p.stopErr = drain(ctx, sessions)
@@ -169,6 +183,8 @@ func (p *Plane) Stop(ctx context.Context) error {
 		if stopBackground != nil {
 			stopBackground()
 			p.background.Wait()
+			p.lookAgain.Stop()
+			p.leave()
 		}
 	})
 	return p.stopErr
@@ -176,10 +192,7 @@ func (p *Plane) Stop(ctx context.Context) error {
 
 func drain(ctx context.Context, sessions []*session) error {
 	for {
-		unsettled := 0
-		for _, s := range sessions {
-			unsettled += s.intake.worthWaitingFor()
-		}
+		unsettled := unsettledIn(sessions)
 		if unsettled == 0 {
 			return nil
 		}
@@ -189,10 +202,10 @@ func drain(ctx context.Context, sessions []*session) error {
 	}
 }
 
-func (in *intake) close() {
+func (in *intake) isClosed() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.closed = true
+	return in.closed
 }
 
 // worthWaitingFor counts the unsettled messages, or none when all are stuck

@@ -1,19 +1,25 @@
 package dataplane
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
 
 // stallAfter is how long a route may hold messages and move none before it is reported stalled.
 const stallAfter = 3 * time.Second
 
 // routeHealth gathers what a route's lanes say about it.
 type routeHealth struct {
-	down, stalled bool
-	cause         error
+	down, stalled, standby bool
+	cause                  error
 }
 
 // Status takes a snapshot of the running config's sessions and routes.
 func (p *Plane) Status() Status {
-	var status Status
+	status := Status{Role: Standalone}
 	var stuck error
 	if status.Unrouted, stuck = p.undertaker.state(); stuck != nil {
 		status.DeadLetterError = stuck.Error()
@@ -21,19 +27,29 @@ func (p *Plane) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	plan := p.running.plan
+	status.Paused, status.Adopted = p.paused, slices.Sorted(maps.Keys(p.adopted))
 	if plan == nil {
 		return status
 	}
 	now, health := uptime(), make(map[string]routeHealth, len(plan.routes))
 	for _, e := range plan.endpoints {
-		status.Sessions = append(status.Sessions, p.sessions[e.traits.Identity].status(now, health))
+		session := p.sessions[e.traits.Identity].status(now, p.standby(e), health)
+		if session.Exclusive = e.settings.Mode == config.Exclusive; session.Exclusive {
+			session.Owner, session.HasLease = p.leases[e.lease.key].Holder, !p.standby(e)
+			if status.Role != Active {
+				if status.Role = Standby; session.HasLease {
+					status.Role = Active
+				}
+			}
+		}
+		status.Sessions = append(status.Sessions, session)
 	}
 	for _, r := range plan.routes {
 		route, h := RouteStatus{ID: r.id}, health[r.id]
 		if counters := p.counters[r.id]; counters != nil {
 			route = counters.status(r.id)
 		}
-		route.Ready, route.Stalled = !h.down && !h.stalled, h.stalled
+		route.Ready, route.Stalled, route.Standby = !h.down && !h.stalled, h.stalled, h.standby
 		if h.cause != nil {
 			route.LastError = h.cause.Error()
 		}
@@ -42,7 +58,7 @@ func (p *Plane) Status() Status {
 	return status
 }
 
-func (s *session) status(now time.Duration, health map[string]routeHealth) SessionStatus {
+func (s *session) status(now time.Duration, standby bool, health map[string]routeHealth) SessionStatus {
 	e, state := s.state()
 	in := &s.intake
 	in.mu.Lock()
@@ -67,7 +83,7 @@ func (s *session) status(now time.Duration, health map[string]routeHealth) Sessi
 		for _, lanes := range [...][]*lane{f.lanes, f.next} {
 			for _, l := range lanes {
 				h := health[l.route.id]
-				h.down = h.down || !active
+				h.down, h.standby = h.down || !active, standby
 				l.addHealth(&h, now)
 				health[l.route.id] = h
 			}

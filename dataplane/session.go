@@ -26,6 +26,9 @@ type session struct {
 	intake   intake
 	outlet   outlet
 
+	// stopping is raised when intake stops.
+	stopping signal
+	duty
 	// onTrial is true while the connection in use, or being made, has a trial's settings.
 	onTrial atomic.Bool
 
@@ -39,6 +42,7 @@ type session struct {
 	// interrupt ends the connection, or the attempt, that uses the current settings.
 	interrupt context.CancelFunc
 	farewell  Farewell
+	gate
 	twinship
 	link
 }
@@ -54,8 +58,8 @@ type link struct {
 
 func newSession(p *Plane, e *endpoint) *session {
 	s := &session{plane: p, identity: e.traits.Identity, endpoint: e, done: make(chan struct{})}
-	s.since = uptime()
-	s.outlet.wake = newSignal()
+	s.since, s.parked = uptime(), true
+	s.outlet.wake, s.stopping = newSignal(), newSignal()
 	in := &s.intake
 	in.session, in.traits = s, e.traits
 	in.room, in.refetch, in.resubscribe = newSignal(), newSignal(), newSignal()
@@ -68,6 +72,7 @@ func (s *session) start(predecessor <-chan struct{}) {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.stop = cancel
 	go func() {
+		defer s.plane.poke.raise()
 		defer close(s.done)
 		if predecessor != nil {
 			<-predecessor
@@ -84,13 +89,11 @@ func (s *session) use(e *endpoint, trial bool) (changed bool) {
 	if trial && changed || s.tried && !changed {
 		s.onTrial.Store(trial) // after a revert it stays set until the trial's connection has closed
 	}
-	s.endpoint, s.tried = e, trial && changed
+	s.endpoint, s.tried = e, trial && (changed || s.tried)
 	if changed {
 		s.lastError = nil
 		s.setConnected(false)
-		if s.interrupt != nil {
-			s.interrupt()
-		}
+		s.restart()
 	}
 	return changed
 }
@@ -107,41 +110,63 @@ func (s *session) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		settings, interrupt := context.WithCancel(ctx)
 		s.mu.Lock()
-		e := s.endpoint
-		s.interrupt = interrupt
+		s.interrupt, s.parked = interrupt, !s.open
 		s.onTrial.Store(s.tried)
+		e, state := s.endpoint, s.gate
 		s.mu.Unlock()
-		previous = s.keepConnected(settings, e, previous)
+		if state.open {
+			previous = s.keepConnected(settings, e, state.grant, previous)
+		} else {
+			previous = nil // another member may use the identity meanwhile
+			s.plane.poke.raise()
+			<-settings.Done()
+		}
 		interrupt()
 	}
 }
 
 // keepConnected dials an endpoint until the context ends, and returns the last connection.
-func (s *session) keepConnected(ctx context.Context, e *endpoint, previous Conn) Conn {
+func (s *session) keepConnected(ctx context.Context, e *endpoint, g grant, previous Conn) Conn {
 	delays := &backoff.ExponentialBackOff{
 		InitialInterval: e.traits.ReconnectDelay, MaxInterval: e.traits.ReconnectMaxDelay,
 		Multiplier: 2, RandomizationFactor: 0.2,
 	}
-	for s.awaitTurn(ctx) {
-		inlet := s.intake.reopen(e.traits)
-		conn, err := e.Connect(ctx, Link{Inlet: inlet, Previous: previous})
-		if err == nil {
-			began := time.Now()
-			previous, err = conn, s.serve(ctx, conn, inlet)
-			if time.Since(began) > youngConnection {
-				delays.Reset()
-			}
+	losses := 0
+	for s.awaitTurn(ctx, g) {
+		began := time.Now()
+		conn, err := s.connect(ctx, e, g, previous)
+		if conn == nil {
+			losses = 0
+		} else if previous, losses = conn, losses+1; time.Since(began) > youngConnection {
+			delays.Reset()
+			losses = 1
 		}
-		if err != nil && ctx.Err() == nil {
-			s.noteFailure(ctx, err)
-			sleep(ctx, delays.NextBackOff(), nil)
+		if err == nil || ctx.Err() != nil {
+			continue
 		}
+		s.noteFailure(ctx, err)
+		// Not every peer says why it hangs up, so two losses in quick succession count as a takeover.
+		if e.adoptable && (errors.Is(err, ErrTakenOver) || losses > 1) {
+			s.yieldWithoutQuorum(ctx)
+		}
+		sleep(ctx, delays.NextBackOff(), nil)
 	}
 	return previous
 }
 
-// serve runs one connection. It returns nil when we chose to end it.
-func (s *session) serve(ctx context.Context, conn Conn, inlet inlet) error {
+// connect makes one connection and serves it to its end. The error is nil when we chose to end it.
+func (s *session) connect(ctx context.Context, e *endpoint, g grant, previous Conn) (Conn, error) {
+	ctx, done := s.whileLeased(ctx, g)
+	defer done()
+	inlet := s.intake.reopen(e.traits)
+	conn, err := e.Connect(ctx, Link{Inlet: inlet, Previous: previous, Token: g.token})
+	if err != nil {
+		return nil, err
+	}
+	return conn, s.serve(ctx, conn, inlet, g)
+}
+
+func (s *session) serve(ctx context.Context, conn Conn, inlet inlet, g grant) error {
 	began := time.Now()
 	s.noteConnected(ctx)
 	work, stopWork := context.WithCancel(ctx)
@@ -149,7 +174,7 @@ func (s *session) serve(ctx context.Context, conn Conn, inlet inlet) error {
 	var workers sync.WaitGroup
 	sendFailed := make(chan error, 1)
 	workers.Go(func() {
-		if err := s.outlet.pump(work, conn); err != nil {
+		if err := s.outlet.pump(work, conn, func() bool { return s.leaseLeft(g) > 0 }); err != nil {
 			sendFailed <- err
 		}
 	})
@@ -159,10 +184,10 @@ func (s *session) serve(ctx context.Context, conn Conn, inlet inlet) error {
 	stopWork()
 	s.outlet.up.Store(false)
 	close(inlet.closing)
-	goodbye, cancel := context.WithTimeout(context.Background(), 2*closePatience)
+	goodbye, cancel := context.WithTimeout(context.Background(), min(2*closePatience, s.leaseLeft(g)))
 	defer cancel()
 	if cause == nil {
-		s.awaitAnswers(conn)
+		s.awaitAnswers(goodbye, conn)
 	} else {
 		cancel()
 	}
@@ -172,7 +197,7 @@ func (s *session) serve(ctx context.Context, conn Conn, inlet inlet) error {
 	s.mu.Unlock()
 	conn.Close(goodbye, farewell)
 	workers.Wait()
-	if errors.Is(cause, errOverdue) {
+	if errors.Is(cause, errOverdue) || errors.Is(cause, errLeaseLapsed) {
 		s.outlet.disconnected(nil, 0)
 	} else {
 		s.outlet.disconnected(cause, time.Since(began))
@@ -188,7 +213,14 @@ func (s *session) watch(ctx context.Context, conn Conn, sendFailed <-chan error)
 	for {
 		select {
 		case <-ctx.Done():
+			if errors.Is(context.Cause(ctx), errLeaseLapsed) {
+				return errLeaseLapsed
+			}
 			return nil
+		case <-s.stopping:
+			if drainer, cares := conn.(Drainer); cares && s.intake.isClosed() {
+				drainer.Drain()
+			}
 		case err := <-conn.Lost():
 			return err
 		case err := <-sendFailed:
@@ -208,8 +240,8 @@ func (s *session) watch(ctx context.Context, conn Conn, sendFailed <-chan error)
 }
 
 // awaitAnswers lets the destination answer what it has, so that closing causes no duplicates.
-func (s *session) awaitAnswers(conn Conn) {
-	for deadline := time.Now().Add(closePatience); time.Now().Before(deadline); {
+func (s *session) awaitAnswers(ctx context.Context, conn Conn) {
+	for deadline := time.Now().Add(closePatience); time.Now().Before(deadline) && ctx.Err() == nil; {
 		if _, inFlight, _ := s.outlet.load(); inFlight == 0 {
 			return
 		}

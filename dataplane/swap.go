@@ -7,39 +7,50 @@ import "maps"
 func (p *Plane) Swap(plan *Plan, standing Standing) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stopped || plan == p.running.plan && standing == p.standing {
+	if p.stopping || plan == p.running.plan && standing == p.standing {
 		return
 	}
 	if p.running.plan == nil {
 		p.startBackground()
 	}
-	p.running, p.standing, p.trial = p.adopt(plan), standing, nil
+	p.running, p.standing, p.trial = p.generationOf(plan), standing, nil
 	if standing == Trial {
 		p.trial = p.beginTrial()
 	} else {
-		p.base = p.running
 		maps.DeleteFunc(p.counters, func(id string, _ *routeCounters) bool { return p.running.routes[id] == nil })
 	}
+	p.apply()
+	p.advance()
+	p.poke.raise()
+	p.changed.raise()
+}
 
+// apply points the sessions at the running plan; advance takes them the rest of the way.
+func (p *Plane) apply() {
+	p.extend(&p.running)
+	if p.standing == Trial {
+		p.extend(&p.base)
+	} else {
+		p.base = p.running
+	}
 	var fresh []*session
-	for _, e := range plan.endpoints {
+	for _, e := range p.running.endpoints {
 		s := p.sessions[e.traits.Identity]
 		if s == nil {
 			s = p.addSession(e)
 			fresh = append(fresh, s)
 			p.trial.touch(s)
-		} else if s.use(e, standing == Trial) {
+		} else if s.use(e, p.standing == Trial) {
 			p.trial.touch(s)
 		}
 	}
-	if standing != Provisional {
+	if p.standing != Provisional {
 		fresh = append(fresh, p.reviveLeftovers()...)
 	}
 	p.pairTwins(fresh)
 	for _, s := range p.sessions {
 		p.aim(s)
 	}
-	// Started last, since a resumed session delivers at once.
 	for _, s := range fresh {
 		var predecessor <-chan struct{}
 		if old := p.closing[s.identity]; old != nil {
@@ -48,29 +59,6 @@ func (p *Plane) Swap(plan *Plan, standing Standing) {
 		s.start(predecessor)
 	}
 	p.ledgerStale = true
-	p.advance()
-	p.poke.raise()
-	p.changed.raise()
-}
-
-// adopt indexes a plan, keeping each route that is already running as it is.
-func (p *Plane) adopt(plan *Plan) generation {
-	if plan == p.running.plan {
-		return p.running
-	}
-	if plan == p.base.plan {
-		return p.base
-	}
-	g := generation{plan, make(map[string]*route, len(plan.routes)), make(map[string]*endpoint, len(plan.endpoints))}
-	for _, r := range plan.routes {
-		if g.routes[r.id] = r; r.sameAs(p.base.routes[r.id]) {
-			g.routes[r.id] = p.base.routes[r.id]
-		}
-	}
-	for _, e := range plan.endpoints {
-		g.identities[e.traits.Identity] = e
-	}
-	return g
 }
 
 // addSession registers a session, with a feed for each subscription that an earlier process may have left.
@@ -94,7 +82,7 @@ func (p *Plane) aim(s *session) {
 	}
 	if e != nil {
 		for _, planned := range e.feeds {
-			p.aimFeed(in, planned)
+			p.aimFeed(in, e, planned)
 		}
 	}
 	for _, f := range in.feeds {
@@ -114,7 +102,7 @@ func (p *Plane) aim(s *session) {
 	in.rerouteStrays(now)
 }
 
-func (p *Plane) aimFeed(in *intake, planned *feedPlan) {
+func (p *Plane) aimFeed(in *intake, e *endpoint, planned *feedPlan) {
 	f := in.feed(planned.sub.Key)
 	if f == nil {
 		f = in.addFeed(planned.sub)
@@ -128,7 +116,7 @@ func (p *Plane) aimFeed(in *intake, planned *feedPlan) {
 	}
 	wish := wishActive
 	if p.standing == Trial {
-		if f.wish != wishActive {
+		if f.wish != wishActive && e.adoptedFrom == "" {
 			wish = wishLater
 		} else if !addsRoute(lanes, f.lanes) {
 			// No new route takes over from those that the trial drops here, so they run on.
@@ -140,6 +128,13 @@ func (p *Plane) aimFeed(in *intake, planned *feedPlan) {
 		}
 	}
 	f.retarget(lanes)
+	if e.lease.key != "" && e.traits.Retention > 0 {
+		f.installed = true // by whichever member has had the session
+	}
+	if e.adoptedFrom != "" {
+		f.sub = planned.sub
+		return // its subscriptions are for its own member to make
+	}
 	if resubscribe := f.setSubscription(planned.sub); f.setWish(wish) || resubscribe {
 		in.resubscribe.raise()
 		p.trial.touch(in.session)

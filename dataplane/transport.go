@@ -123,6 +123,8 @@ type Link struct {
 	// Previous is the last connection with this identity, closed, or nil. A
 	// transport may take protocol state from it but must not keep it.
 	Previous Conn
+	// Token is the fencing token of an exclusive session's lease, and otherwise zero.
+	Token uint64
 }
 
 // Inlet takes a connection's messages. It may be used before Connect returns.

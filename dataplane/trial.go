@@ -20,6 +20,8 @@ type trial struct {
 	// touched holds the sessions whose settings or subscriptions the trial changed.
 	touched map[*session]bool
 	before  map[*session]sessionBefore
+	// owners holds the token last seen of each lease that another member has had.
+	owners map[string]uint64
 	// workingSince is when the last fault was seen.
 	workingSince time.Duration
 	verdict      Convergence
@@ -41,7 +43,7 @@ type findings struct {
 
 func (p *Plane) beginTrial() *trial {
 	t := &trial{
-		touched: map[*session]bool{}, before: map[*session]sessionBefore{},
+		touched: map[*session]bool{}, before: map[*session]sessionBefore{}, owners: map[string]uint64{},
 		workingSince: uptime(), verdict: Convergence{Plan: p.running.plan},
 	}
 	for _, s := range p.sessions {
@@ -67,13 +69,20 @@ func (p *Plane) judgeTrial() {
 	if t.verdict.Doomed {
 		return
 	}
+	if p.paused {
+		t.decide(p, Convergence{Plan: plan, Converged: true, Abstains: true})
+		return
+	}
 	hold := plan.config.Bridge.Cluster.ConfirmHold
 	found := findings{proven: map[string]bool{}}
 	if len(plan.endpoints) == 0 {
 		found.fault = "the config has no routes or sessions"
 	}
 	for _, e := range plan.endpoints {
-		if s := p.sessions[e.traits.Identity]; t.touched[s] || t.before[s].ready {
+		switch s := p.sessions[e.traits.Identity]; {
+		case p.standby(e):
+			t.judgeStandby(e, p.leases[e.lease.key], now, &found)
+		case t.touched[s] || t.before[s].ready || e.lease.key != "" && t.owners[e.lease.key] != 0:
 			t.judgeConnection(s, &found)
 		}
 	}
@@ -93,10 +102,30 @@ func (p *Plane) judgeTrial() {
 			verdict.Unproven = append(verdict.Unproven, r.id)
 		}
 	}
-	if verdict.Reason != t.verdict.Reason || verdict.Doomed || len(verdict.Unproven) != len(t.verdict.Unproven) {
+	t.decide(p, verdict)
+}
+
+func (t *trial) decide(p *Plane, verdict Convergence) {
+	if verdict.Reason != t.verdict.Reason || verdict.Abstains != t.verdict.Abstains || verdict.Doomed || len(verdict.Unproven) != len(t.verdict.Unproven) {
 		p.changed.raise()
 	}
 	t.verdict = verdict
+}
+
+// judgeStandby leaves a session to its owner, and only makes sure that it has had one for the whole hold.
+func (t *trial) judgeStandby(e *endpoint, l Lease, now time.Duration, found *findings) {
+	if l.Holder == "" {
+		note(&found.fault, "session %q has no owner yet", e.name)
+	}
+	if seen, known := t.owners[e.lease.key]; known && seen != l.Token {
+		t.workingSince = now
+	}
+	t.owners[e.lease.key] = l.Token
+	for _, f := range e.feeds {
+		for _, id := range f.routeIDs {
+			found.proven[id] = true
+		}
+	}
 }
 
 func (t *trial) judgeConnection(s *session, found *findings) {

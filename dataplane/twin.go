@@ -1,7 +1,6 @@
 package dataplane
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -98,7 +97,7 @@ func (p *Plane) twinOf(s *session, fresh []*session) (twin *session) {
 		return nil
 	}
 	known, _ := s.judgeTwin()
-	for _, e := range p.running.plan.endpoints {
+	for _, e := range p.running.endpoints {
 		candidate := p.sessions[e.traits.Identity]
 		switch {
 		case e.traits.Claim != old.traits.Claim || e.settings.Transport != old.settings.Transport:
@@ -137,15 +136,4 @@ func (p *Plane) inheritFeeds(heir, s *session) {
 			f.lanes = append(f.lanes, l)
 		}
 	}
-}
-
-// awaitTurn holds an evicted twin back from a fight, and reports whether to dial.
-func (s *session) awaitTurn(ctx context.Context) bool {
-	for ctx.Err() == nil {
-		if _, verdict := s.judgeTwin(); verdict != twinEvicted {
-			return true
-		}
-		sleep(ctx, settleTick, nil)
-	}
-	return false
 }

@@ -235,10 +235,6 @@ func TestTLSAndPasswords(t *testing.T) {
 
 func TestBadSettingsNameTheirCause(t *testing.T) {
 	f := newFixture(t, broker.Options{Kind: broker.Embedded}, broker.Options{Kind: broker.Embedded})
-	clustered := func(s settings) string {
-		return strings.Replace(f.config(s), "id: test,", "id: test, deployment_mode: clustered,", 1)
-	}
-	const suffix = "client_id_suffix: hostname"
 	for _, c := range [][2]string{
 		{f.config(settings{sourceURL: "localhost:1883"}), "tcp://host:port"},
 		{f.config(settings{sourceURL: "tcp://u:hunter2@127.0.0.1"}), "not in the URL"},
@@ -251,8 +247,8 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 		{f.config(settings{address: "out/{open"}), "closing }"},
 		{f.config(settings{address: "out/#"}), "wildcards"},
 		{strings.Replace(f.config(settings{destinationURL: f.toA.URL()}), "client_id: destination", "client_id: source", 1), "evict each other"},
-		{clustered(settings{}), suffix},
-		{clustered(settings{source: suffix, destination: suffix}), "$share/cohort/in/#"},
+		{clustered(f.config(settings{})), ownSuffix},
+		{clustered(f.config(settings{source: ownSuffix, destination: ownSuffix})), "$share/cohort/in/#"},
 	} {
 		_, err := f.Build(c[0])
 		if err == nil || !strings.Contains(err.Error(), c[1]) || !slices.Contains(strings.Split(err.Error(), ":"), "test.yaml") || strings.Contains(err.Error(), "hunter2") {

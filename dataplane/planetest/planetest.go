@@ -75,6 +75,13 @@ func (b *Bridge) Restart() {
 	b.open()
 }
 
+// Reopen replaces the plane with one that has other options, and runs nothing yet.
+func (b *Bridge) Reopen(edit func(*dataplane.Options)) {
+	b.t.Helper()
+	edit(&b.options)
+	b.Restart()
+}
+
 // Build stages a document.
 func (b *Bridge) Build(document string) (*dataplane.Plan, error) {
 	parsed, err := config.Parse("test.yaml", []byte(document))

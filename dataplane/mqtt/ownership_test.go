@@ -1,0 +1,177 @@
+package mqtt_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/mqtt"
+	"github.com/cohort-bridge/cohort/dataplane/planetest"
+	"github.com/cohort-bridge/cohort/simulations/proxy"
+)
+
+const (
+	ownSuffix = "client_id_suffix: hostname"
+	sourceKey = "mqtt source"
+)
+
+func (f *fixture) join() *planetest.Ownership {
+	o := planetest.NewOwnership()
+	f.Reopen(func(options *dataplane.Options) { options.Ownership = o })
+	return o
+}
+
+func clustered(document string) string {
+	return strings.Replace(document, "id: test,", "id: test, deployment_mode: clustered,", 1)
+}
+
+func (f *fixture) exclusive(s settings) string {
+	s.destinationMode = "exclusive"
+	return clustered(strings.Replace(f.config(s), "session_mode: persistent", "session_mode: exclusive", 1))
+}
+
+func (f *fixture) shared() string {
+	return clustered(f.config(settings{source: ownSuffix, destination: ownSuffix, topics: topic("$share/g/in/#")}))
+}
+
+// grant gives every lease that has been bid for, as one group.
+func (f *fixture) grant(o *planetest.Ownership, l dataplane.Lease) {
+	f.t.Helper()
+	f.Await("it bids", func() bool { return len(o.Stance().Bids) == 1 })
+	for _, l.Key = range o.Stance().Bids[0].Keys {
+		o.Set(l)
+	}
+}
+
+func TestExclusiveSessionsFollowTheirLease(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	f.Run(f.exclusive(settings{}), dataplane.Final)
+	f.grant(o, dataplane.Lease{Holder: "other", Token: 1})
+	f.Await("it stands by", func() bool { return f.Session("a").Owner == "other" && f.Route("r").Standby })
+	if keys := o.Stance().Bids[0].Keys; len(keys) != 2 || f.Status().Role != dataplane.Standby || f.toA.Connects("source") > 0 {
+		t.Fatalf("bid for %v: %+v", keys, f.Status())
+	}
+
+	f.grant(o, dataplane.Lease{Holder: "m", Token: 2})
+	f.AwaitReady()
+	stop := f.stream.Start(2000)
+	defer stop()
+	f.awaitReceived(100)
+	f.grant(o, dataplane.Lease{Holder: "m", Token: 2, Recalled: true})
+	f.Await("it lets go", func() bool { return len(o.Leases()) == 0 })
+	if f.Session("a").Connected || f.Session("b").Connected {
+		t.Fatal("released a lease while connected")
+	}
+	f.grant(o, dataplane.Lease{Holder: "m", Token: 3})
+	f.awaitReceived(len(f.sink.Received()) + 100)
+	stop()
+	f.expectAllOnce()
+
+	o.CutOff(true)
+	f.Await("it disconnects unasked", func() bool { return f.toA.Open()+f.toB.Open() == 0 })
+	f.send(10)
+	o.CutOff(false)
+	f.expectAll()
+}
+
+func TestOwnerThatIsCutOffOffersItsLease(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	f.toB.Set(proxy.Faults{Refuse: true})
+	f.Run(f.exclusive(settings{route: "session: {session_id: b, sender_id: out, broker_health_step_down: 50ms}"}), dataplane.Final)
+	f.grant(o, dataplane.Lease{Holder: "m", Token: 1})
+	f.Await("it is unfit", func() bool { return o.Stance().Bids[0].Fitness == dataplane.Unfit })
+	f.grant(o, dataplane.Lease{Holder: "other", Token: 2, Ailing: true})
+	f.toB.Heal()
+	f.Await("it has probed", func() bool { return o.Stance().Bids[0].Fitness == dataplane.Fit })
+}
+
+func TestStandbyConvergesOnlyOnceThereIsAnOwner(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	f.Run(f.exclusive(settings{}), dataplane.Final)
+	f.Run(f.exclusive(settings{address: "new"}), dataplane.Trial)
+	f.Await("it misses an owner", func() bool { return strings.Contains(f.Convergence().Reason, "no owner") })
+	f.grant(o, dataplane.Lease{Holder: "other", Token: 1})
+	f.Await("it converges", func() bool { c := f.Convergence(); return c.Converged && len(c.Unproven) == 0 })
+}
+
+func TestAdoptionOfADeadMembersShare(t *testing.T) {
+	for name, departed := range map[string]bool{"it returns": false, "it is removed": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, mosquitto, mosquitto)
+			o := f.join()
+			dead := planetest.New(t, mqtt.Transport())
+			dead.Reopen(func(options *dataplane.Options) { options.MemberID = "dead" })
+			dead.Serve(f.shared())
+			dead.Restart()
+			f.Serve(f.shared())
+			f.send(100)
+			lease := dataplane.Lease{Key: "member dead", Holder: "m", Token: 1, Adopts: "dead", Departed: departed}
+			o.Set(lease)
+			f.Await("every message arrives", func() bool { return f.stream.Tally(f.sink).Lost == 0 })
+			if !departed {
+				lease.Recalled = true
+				o.Set(lease)
+			}
+			f.Await("it lets go", func() bool { return len(o.Leases()) == 0 && len(f.Status().Adopted) == 0 })
+			if !departed {
+				dead.Serve(f.shared())
+			}
+			f.send(100)
+			f.Await("every message arrives", func() bool { return f.stream.Tally(f.sink).Lost == 0 })
+			if tally := f.stream.Tally(f.sink); tally.Duplicates > 0 || slices.Contains(o.Finished(), lease.Key) != departed {
+				t.Errorf("%+v, finished %v", tally, o.Finished())
+			}
+		})
+	}
+}
+
+func TestMemberWithoutAQuorumDoesNotFightItsAdopter(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	f.Serve(f.shared())
+	o.CutOff(true)
+	adopter := planetest.New(t, mqtt.Transport())
+	adopter.Serve(strings.Replace(f.shared(), "client_id: destination", "client_id: other", 1))
+	stop := f.stream.Start(500)
+	defer stop()
+	f.awaitReceived(1000)
+	if n := f.Session("a").Connects; n > 2 {
+		t.Errorf("it connected %d times", n)
+	}
+	adopter.Halt()
+	o.CutOff(false)
+	f.AwaitReady()
+}
+
+func TestPauseHandsOverAndResumeTakesBack(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	f.Serve(f.shared())
+	stop := f.stream.Start(2000)
+	defer stop()
+	f.awaitReceived(100)
+	f.must(f.Pause(t.Context()))
+	if s := o.Stance(); !s.Away || !s.Shares || f.Session("a").Connected {
+		t.Fatalf("%+v: %+v", s, f.Status())
+	}
+	f.Run(strings.Replace(f.shared(), "{match.rest}", "new", 1), dataplane.Trial)
+	if c := f.Convergence(); !c.Converged || !c.Abstains {
+		t.Errorf("verdict %+v", c)
+	}
+	f.Resume()
+	f.AwaitReady()
+	stop()
+	f.expectAllOnce()
+}
+
+func TestSharedSourceCannotFeedAnExclusiveDestinationDirectly(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	_, err := f.Build(clustered(f.config(settings{source: ownSuffix, topics: topic("$share/g/in/#"), destinationMode: "exclusive"})))
+	if err == nil || !strings.Contains(err.Error(), "shared_outbox") {
+		t.Errorf("got %v", err)
+	}
+}
