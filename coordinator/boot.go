@@ -74,6 +74,8 @@ func (m *Member) Boot(ctx context.Context) error {
 	m.spawn(f.run)
 	m.spawn(m.speak)
 	m.spawn(m.coordinate)
+	m.spawn(m.holder.announce)
+	m.spawn(m.holder.run)
 	return nil
 }
 

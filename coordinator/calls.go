@@ -19,9 +19,11 @@ const (
 	callGreet     peer.Method[greeting, greeting]     = "greet"
 	callConverged peer.Method[uint64, rollout.Report] = "converged"
 	callServing   peer.Method[uint64, Serving]        = "serving"
+	callCheckIn   peer.Method[checkIn, renewal]       = "check_in"
 )
 
 func (m *Member) serve() {
+	callCheckIn.Handle(m.endpoint, m.answerCheckIn)
 	callGreet.Handle(m.endpoint, func(_ context.Context, from string, theirs greeting) (greeting, error) {
 		return m.answerGreeting(from, theirs), nil
 	})

@@ -46,7 +46,7 @@ func (m *Member) coordinate(ctx context.Context) {
 			expire := timed
 			m.decide(ctx, term, rollout.Command{Expire: &expire})
 			wake = time.Now().Add(coordinateRetry)
-		case r.Trial() && len(r.Waiting()) == 0:
+		case r.Trial() && len(r.Waiting()) == 0 && !r.AllAbstain():
 			window, cancel := context.WithDeadline(ctx, deadline)
 			m.confirm(window, term, r)
 			cancel()

@@ -39,6 +39,8 @@ type Convergence struct {
 	Version uint64
 	// Converged means that the trial has been healthy for its whole confirm hold.
 	Converged bool
+	// Abstains means that the member is stopped: it is Converged, but proves nothing.
+	Abstains bool
 	// Doomed means that the trial cannot succeed, or would cost messages.
 	Doomed bool
 	// Reason says why the trial is doomed or has not converged.

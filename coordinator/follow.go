@@ -191,7 +191,8 @@ func (f *follower) try(r rollout.Rollout, candidate fsm.Config, recorded rollout
 		f.abandon(report.Reason, rollout.Command{Doom: &rollout.Doom{Generation: r.Generation, Member: f.m.id, Reason: report.Reason}})
 	case !time.Now().Before(f.trialEnds):
 		f.abandon("the confirm window ended", rollout.Command{Expire: &rollout.Expire{Generation: r.Generation, Trial: true}})
-	case report.Converged != recorded.Converged || report.Reason != recorded.Reason || report.Unproven != recorded.Unproven:
+	case report.Converged != recorded.Converged || report.Abstains != recorded.Abstains ||
+		report.Reason != recorded.Reason || report.Unproven != recorded.Unproven:
 		f.owed = &rollout.Command{Report: &report}
 	}
 }
@@ -281,6 +282,7 @@ func (m *Member) assess(generation uint64) (report rollout.Report, doomed bool) 
 		return report, false
 	}
 	report.Converged, report.Unproven = c.Converged && !c.Doomed, rollout.NamesOf(c.Unproven...)
+	report.Abstains = report.Converged && c.Abstains
 	if !report.Converged {
 		report.Reason = rollout.Clip(cmp.Or(c.Reason, "not converged"))
 	}

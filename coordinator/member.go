@@ -84,6 +84,9 @@ type Member struct {
 	greeted  chan greeting
 	caughtUp chan struct{}
 	progress watched[progress]
+	holder   *Holder
+	// arbiter is that of the last term that this member led.
+	arbiter watched[*arbiter]
 
 	life  context.Context
 	stop  context.CancelCauseFunc
@@ -102,6 +105,7 @@ func New(cfg Config) (_ *Member, err error) {
 		files: cmp.Or[Files](cfg.Files, Directory(cfg.Dir)), state: fsm.New(),
 		greeted: make(chan greeting, rollout.MaxMembers), caughtUp: make(chan struct{}),
 	}
+	m.holder = newHolder(m)
 	if len(m.peers) == 0 {
 		m.peers = map[string]string{m.id: ""}
 	}
@@ -128,6 +132,8 @@ func New(cfg Config) (_ *Member, err error) {
 	m.close = sync.OnceValue(m.shutDown)
 	m.serve()
 	m.spawn(m.stopIfHalted)
+	// A member can win an election before it has booted, and leases must not wait for that.
+	m.spawn(m.arbitrate)
 	return m, nil
 }
 
@@ -193,11 +199,13 @@ func (m *Member) whileOpen(ctx context.Context) (context.Context, context.Cancel
 }
 
 // deadline is when d will have passed on this member's monotonic clock.
-func (m *Member) deadline(d time.Duration) time.Time {
+func (m *Member) deadline(d time.Duration) time.Time { return m.after(time.Now(), d) }
+
+func (m *Member) after(start time.Time, d time.Duration) time.Time {
 	if m.clockRate != 1 {
 		d = time.Duration(float64(d) / m.clockRate)
 	}
-	return time.Now().Add(d)
+	return start.Add(d)
 }
 
 // event logs a step of the protocol. Tools read these records, so an event's name

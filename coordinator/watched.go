@@ -71,3 +71,11 @@ func pause(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// nudge leaves a signal in a channel that has room for one.
+func nudge(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

@@ -29,6 +29,7 @@ type Command struct {
 
 	Form    *Form            `json:"form,omitempty"`
 	Rollout *rollout.Command `json:"rollout,omitempty"`
+	Leases  *LeaseChange     `json:"leases,omitempty"`
 
 	// Document goes with Form and with a rollout's Propose.
 	Document []byte `json:"document,omitempty"`

@@ -1,5 +1,5 @@
 // Package fsm holds a cohort's replicated control state: its identity, roster,
-// rollouts and config history. It applies log entries deterministically, with no
+// rollouts, config history and leases. It applies log entries deterministically, with no
 // side effects, and publishes the result as immutable views.
 package fsm
 
@@ -88,6 +88,8 @@ func (f *FSM) execute(c Command) Result {
 		err = next.form(*c.Form, c.Document)
 	case c.Rollout != nil:
 		err = next.advance(*c.Rollout, c.Document)
+	case c.Leases != nil:
+		err = next.changeLeases(*c.Leases)
 	default:
 		err = rollout.ErrMalformed
 	}

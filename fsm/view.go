@@ -62,6 +62,13 @@ type View struct {
 	Configs  []Config  `json:"configs"`
 	Outcomes []Outcome `json:"outcomes"`
 
+	// Leases is sorted by key. LastToken is that of the latest grant.
+	Leases    []Lease `json:"leases"`
+	LastToken uint64  `json:"last_token"`
+	// Departed names the former members whose broker sessions have yet to be ended.
+	// Leaving the roster adds one, and a finished adoption takes it off.
+	Departed []string `json:"departed"`
+
 	// Halted is why this member has stopped applying the log, if it has.
 	Halted error `json:"-"`
 

@@ -49,8 +49,10 @@ type Report struct {
 	Generation uint64 `json:"generation"`
 	Member     string `json:"member"`
 	Converged  bool   `json:"converged,omitzero"`
-	Reason     string `json:"reason,omitzero"`
-	Unproven   Names  `json:"unproven,omitzero"`
+	// Abstains is set by a stopped member, which is converged but proves nothing.
+	Abstains bool   `json:"abstains,omitzero"`
+	Reason   string `json:"reason,omitzero"`
+	Unproven Names  `json:"unproven,omitzero"`
 }
 
 // Doom says that a trial cannot succeed on a member, and reverts it.

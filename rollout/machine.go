@@ -133,6 +133,7 @@ func (s *step) report(c Report) error {
 		return err
 	}
 	vote.Converged, vote.Reason, vote.Unproven = c.Converged, Clip(c.Reason), c.Unproven
+	vote.Abstains = c.Converged && c.Abstains
 	return nil
 }
 
@@ -164,7 +165,7 @@ func (s *step) confirm(c Confirm) error {
 			return err
 		}
 	}
-	if len(s.Latest.Waiting()) > 0 {
+	if len(s.Latest.Waiting()) > 0 || s.Latest.AllAbstain() {
 		return ErrUnconverged
 	}
 	s.enter(Confirmed)
@@ -193,6 +194,9 @@ func (s *step) expire(c Expire) error {
 	}
 	for _, reason := range reasons {
 		laggards = append(laggards, strings.Join(members[reason], ", ")+": "+reason)
+	}
+	if r.AllAbstain() {
+		laggards = []string{"every member is stopped, so none has tried the config"}
 	}
 	why := cmp.Or(strings.Join(laggards, "; "), "no coordinator heard from every member in time")
 	s.fail(CauseWindowEnded, fmt.Sprintf("not confirmed within the window of %s: %s", r.ConfirmWindow, why))

@@ -56,6 +56,7 @@ type Vote struct {
 	Acked     bool   `json:"acked,omitzero"`
 	Nacked    bool   `json:"nacked,omitzero"`
 	Converged bool   `json:"converged,omitzero"`
+	Abstains  bool   `json:"abstains,omitzero"`
 	// Reason is why the member nacked, or why it has not converged.
 	Reason string `json:"reason,omitzero"`
 	// Unproven names the changed routes that carried no message on this member.
@@ -145,6 +146,11 @@ func (r Rollout) Waiting() []string {
 	return r.members(func(v Vote) bool {
 		return r.Collecting() && !v.Acked || r.Trial() && !v.Converged
 	})
+}
+
+// AllAbstain reports whether every member is stopped, so that nobody has tried the config.
+func (r Rollout) AllAbstain() bool {
+	return len(r.members(func(v Vote) bool { return !v.Abstains })) == 0
 }
 
 // Unproven returns the changed routes that carried no message on some member.

@@ -52,7 +52,9 @@ func (v *versionedPlane) Convergence() coordinator.Convergence {
 	defer v.mu.Unlock()
 	for version, plan := range v.staged {
 		if plan == c.Plan {
-			return coordinator.Convergence{Version: version, Converged: c.Converged, Doomed: c.Doomed, Reason: c.Reason, Unproven: c.Unproven}
+			return coordinator.Convergence{
+				Version: version, Converged: c.Converged, Abstains: c.Abstains, Doomed: c.Doomed, Reason: c.Reason, Unproven: c.Unproven,
+			}
 		}
 	}
 	return coordinator.Convergence{}

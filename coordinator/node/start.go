@@ -150,21 +150,24 @@ func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err erro
 	if err := n.openStore(network); err != nil {
 		return err
 	}
-	n.plane, err = dataplane.New(dataplane.Options{
-		CredentialsDir: n.opts.CredentialsDir,
-		MemberID:       n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: deadLetters{n.store}, Logger: n.log,
-	})
-	if err != nil {
-		return err
-	}
+	versions := &versionedPlane{builder: n.builder, follow: n.follow, staged: map[uint64]*dataplane.Plan{}}
 	n.member, err = coordinator.New(coordinator.Config{
 		Network: network, Peers: n.roster, Seed: seed, Describe: n.builder.describeDifference, Dir: n.opts.DataDir, Logger: n.log,
-		DataPlane: &versionedPlane{plane: n.plane, builder: n.builder, follow: n.follow, staged: map[uint64]*dataplane.Plan{}},
+		DataPlane: versions,
 	})
 	if err != nil {
 		return err
 	}
 	n.onStop("close the log", n.member.Close)
+	n.plane, err = dataplane.New(dataplane.Options{
+		CredentialsDir: n.opts.CredentialsDir,
+		MemberID:       n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: deadLetters{n.store}, Logger: n.log,
+		Ownership: ownership{n.member.Holder()},
+	})
+	if err != nil {
+		return err
+	}
+	versions.plane = n.plane
 	n.file.admission = admission{n.builder, n.member}
 	return nil
 }

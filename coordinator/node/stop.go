@@ -13,7 +13,7 @@ import (
 const (
 	// replyGrace is how long a stopping server lets replies finish.
 	replyGrace = 250 * time.Millisecond
-	// handOverTimeout bounds the attempt to spare the cohort an election.
+	// handOverTimeout bounds each attempt to spare the cohort a timeout.
 	handOverTimeout = time.Second
 	// closingShare is the part of shutdown_timeout, as a divisor, that draining may not use.
 	closingShare = 5
@@ -46,8 +46,12 @@ func (n *Node) shutDown(ctx context.Context, fault error) error {
 		n.phase.Store(int32(api.Draining))
 		n.log.Info("stopping", "event", "stopping")
 	}
-	if serving && fault == nil && len(n.roster) > 1 {
-		n.onStop("hand over", func() error { n.handOver(ctx); return nil })
+	if serving && fault == nil {
+		n.onStop("hand over", func() error {
+			n.leave(ctx)
+			n.handOver(ctx, n.member.HandOver, n.store.Group().TransferLeadership)
+			return nil
+		})
 	}
 	n.onStop("drain", func() error {
 		if serving && fault == nil {
@@ -55,6 +59,8 @@ func (n *Node) shutDown(ctx context.Context, fault error) error {
 			case <-time.After(bridge.NotReadyDelay):
 			case <-draining.Done():
 			}
+			// While messages still flow, so that the new owners do not wait out a change of coordinator.
+			n.handOver(draining, n.member.HandOver)
 		}
 		ctx, cancel := context.WithTimeout(draining, bridge.DrainTimeout)
 		defer cancel()
@@ -68,12 +74,29 @@ func (n *Node) shutDown(ctx context.Context, fault error) error {
 }
 
 // handOver may fail at no cost but an election, as when every member stops at once.
-func (n *Node) handOver(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+func (n *Node) handOver(ctx context.Context, leads ...func(context.Context) error) {
+	ctx, cancel := withinShare(ctx)
 	defer cancel()
-	if err := errors.Join(n.member.HandOver(ctx), n.store.Group().TransferLeadership(ctx)); err != nil {
-		n.log.Debug("no member took over", "error", err)
+	for _, transfer := range leads {
+		if err := transfer(ctx); err != nil {
+			n.log.Debug("no member took over", "error", err)
+		}
 	}
+}
+
+// leave may fail at no cost but time: the leases lapse, and the silence leads to adoption.
+func (n *Node) leave(ctx context.Context) {
+	ctx, cancel := withinShare(ctx)
+	defer cancel()
+	if err := n.member.Holder().Leave(ctx); err != nil {
+		n.log.Warn("cannot hand over leases and sessions; they will pass on by timeout", "error", err)
+	}
+}
+
+// withinShare bounds a step that may fail, so that it leaves time for those that may not.
+func withinShare(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, _ := ctx.Deadline()
+	return context.WithTimeout(ctx, min(handOverTimeout, time.Until(deadline)/2))
 }
 
 // closeAll runs every step, last first, and gives up on one that outlasts ctx.

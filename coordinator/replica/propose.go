@@ -101,8 +101,13 @@ func (g *Group) apply(ctx context.Context, term uint64, command []byte) (outcome
 	}
 }
 
-// askLeader repeats a call on whoever leads until it has an answer.
-func askLeader[Request, Reply any](ctx context.Context, g *Group, method peer.Method[Request, Reply], request Request) (none Reply, _ error) {
+func askLeader[Request, Reply any](ctx context.Context, g *Group, method peer.Method[Request, Reply], request Request) (Reply, error) {
+	return AskLeader(ctx, g, g.endpoint, method, request)
+}
+
+// AskLeader repeats a call on whoever leads until it has an answer. The handler
+// answers ErrNotLeader to be asked again.
+func AskLeader[Request, Reply any](ctx context.Context, g *Group, through *peer.Endpoint, method peer.Method[Request, Reply], request Request) (none Reply, _ error) {
 	ctx, cancel := g.bound(ctx)
 	defer cancel()
 	failure := ErrNoQuorum
@@ -111,7 +116,7 @@ func askLeader[Request, Reply any](ctx context.Context, g *Group, method peer.Me
 		wait := g.timeout
 		if leader := g.Leader(); leader != "" {
 			attempt, stop := g.whileLeading(ctx, leader)
-			reply, err := method.Call(attempt, g.endpoint, leader, request)
+			reply, err := method.Call(attempt, through, leader, request)
 			stop()
 			_, answered := errors.AsType[*peer.Error](err)
 			switch {
