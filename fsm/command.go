@@ -29,6 +29,8 @@ type Command struct {
 
 	Form    *Form            `json:"form,omitempty"`
 	Rollout *rollout.Command `json:"rollout,omitempty"`
+	Roster  *RosterChange    `json:"roster,omitempty"`
+	Refound *Refound         `json:"refound,omitempty"`
 	Leases  *LeaseChange     `json:"leases,omitempty"`
 
 	// Document goes with Form and with a rollout's Propose.

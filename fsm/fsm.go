@@ -90,6 +90,10 @@ func (f *FSM) execute(c Command) Result {
 		err = next.advance(*c.Rollout, c.Document)
 	case c.Leases != nil:
 		err = next.changeLeases(*c.Leases)
+	case c.Roster != nil:
+		err = next.changeRoster(*c.Roster)
+	case c.Refound != nil:
+		err = next.refound(*c.Refound)
 	default:
 		err = rollout.ErrMalformed
 	}

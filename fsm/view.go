@@ -50,8 +50,8 @@ type Outcome struct {
 // must not change it: later views share its slices.
 type View struct {
 	// CohortID is empty until the cohort has formed.
-	CohortID string   `json:"cohort_id"`
-	Roster   []Member `json:"roster"`
+	CohortID string `json:"cohort_id"`
+	Membership
 
 	Machine rollout.Machine `json:"machine"`
 	// Candidate is the config of the rollout in progress, if there is one.
@@ -140,6 +140,9 @@ func (v *View) advance(c rollout.Command, document []byte) error {
 		return ErrNotFormed
 	}
 	if c.Propose != nil {
+		if !v.Settled() {
+			return ErrRosterBusy
+		}
 		c.Propose.Epoch = IDs(v.Roster)
 	}
 	machine, events, err := v.Machine.Apply(c)
