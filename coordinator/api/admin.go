@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -54,21 +53,12 @@ type Options struct {
 
 type admin struct{ Options }
 
-// NewAdminServer returns the server of the admin listener.
-func NewAdminServer(opts Options) *http.Server {
-	a := admin{opts}
-	guard := guard{realm: "cohort-admin", keys: opts.Keys, logger: opts.Logger}
-	mux := http.NewServeMux()
-	handle := func(method, path string, scope Scope, handler http.HandlerFunc) {
-		mux.Handle(method+" "+wire.AdminPath+path, guard.require(scope, handler))
+func (a admin) configEndpoints() []endpoint {
+	return []endpoint{
+		{method: "GET", path: "/status", action: "cohort.status", handler: a.status, polled: true},
+		{method: "GET", path: "/config", action: "config.read", handler: a.onceStarted(a.getConfig)},
+		{method: "POST", path: "/config", action: "config.apply", handler: a.onceStarted(a.postConfig)},
 	}
-	handle("GET", "/status", ScopeAdmin, a.status)
-	handle("GET", "/config", ScopeAdmin, a.onceStarted(a.getConfig))
-	handle("POST", "/config", ScopeAdmin, a.onceStarted(a.postConfig))
-	handle("GET", "/rollouts", ScopeAdmin, a.onceStarted(a.listRollouts))
-	handle("GET", "/rollouts/{generation}", ScopeRollout, a.onceStarted(a.getRollout))
-	handle("POST", "/rollouts/{generation}/revert", ScopeAdmin, a.onceStarted(a.revertRollout))
-	return newServer(mux, opts.Logger)
 }
 
 // onceStarted refuses calls that need the log until the member has one.
@@ -106,18 +96,15 @@ func (a admin) postConfig(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusBadRequest, "%v", err)
 		return
 	}
-	submission.Document, err = io.ReadAll(http.MaxBytesReader(w, r.Body, config.MaxDocumentBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		refuse(w, http.StatusRequestEntityTooLarge, "the config is over the limit of %d MiB: move certificates and other bulk into files that it refers to", config.MaxDocumentBytes>>20)
-		return
-	}
-	if err != nil {
-		refuse(w, http.StatusBadRequest, "read the config: %v", err)
+	var ok bool
+	if submission.Document, ok = readBody(w, r, config.MaxDocumentBytes, "move certificates and other bulk into files that the config refers to"); !ok {
 		return
 	}
 	posted, err := a.Configs.Submit(r.Context(), submission)
+	auditOf(r).Add(slog.Bool("dry_run", submission.DryRun), slog.Bool("replace", submission.Replace))
 	status := http.StatusOK
 	if posted.Started() {
+		auditOf(r).ResourceID = strconv.FormatUint(posted.Generation, 10)
 		status = http.StatusAccepted
 		w.Header().Set("Location", wire.RolloutPath(posted.Generation))
 	}

@@ -24,6 +24,14 @@ type Rollouts interface {
 	Status() coordinator.Status
 }
 
+func (a admin) rolloutEndpoints() []endpoint {
+	return []endpoint{
+		{method: "GET", path: "/rollouts", action: "rollout.list", handler: a.onceStarted(a.listRollouts), polled: true},
+		{method: "GET", path: "/rollouts/{generation}", action: "rollout.read", handler: a.onceStarted(a.getRollout), polled: true, scope: ScopeRollout},
+		{method: "POST", path: "/rollouts/{generation}/revert", action: "rollout.revert", handler: a.onceStarted(a.revertRollout)},
+	}
+}
+
 func (a admin) listRollouts(w http.ResponseWriter, r *http.Request) {
 	reply(w, http.StatusOK, wire.Rollouts{Rollouts: convert(a.Rollouts.Rollouts(r.Context()), DescribeRollout)})
 }

@@ -1,0 +1,42 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+)
+
+// endpoint is one call of the admin API. It needs a key, is audited, and must
+// be described in openapi.yaml.
+type endpoint struct {
+	// path follows wire.AdminPath. The value of its wildcard is the audit log's resource id.
+	method, path string
+	// action names the call in the audit log. Its first word is the resource type.
+	action  string
+	handler http.HandlerFunc
+	// scope is ScopeAdmin unless set.
+	scope Scope
+	// polled marks a read that programs repeat and that shows no config or
+	// payload. Its successes are audited only at the debug level.
+	polled bool
+}
+
+func (a admin) endpoints() []endpoint {
+	return slices.Concat(
+		a.configEndpoints(),
+		a.rolloutEndpoints(),
+	)
+}
+
+// NewAdminServer returns the server of the admin listener.
+func NewAdminServer(opts Options) *http.Server {
+	a := admin{opts}
+	guard := guard{realm: "cohort-admin", keys: opts.Keys, logger: opts.Logger}
+	mux := http.NewServeMux()
+	for _, e := range a.endpoints() {
+		mux.Handle(e.method+" "+wire.AdminPath+e.path, guard.require(cmp.Or(e.scope, ScopeAdmin), a.audited(e)))
+	}
+	return newServer(mux, opts.Logger)
+}
