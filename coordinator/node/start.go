@@ -162,6 +162,7 @@ func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err erro
 	n.plane, err = dataplane.New(dataplane.Options{
 		CredentialsDir: n.opts.CredentialsDir,
 		MemberID:       n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: deadLetters{n.store}, Logger: n.log,
+		Outbox: outbox{n.store.Outbox()},
 		Ownership: ownership{n.member.Holder()},
 	})
 	if err != nil {

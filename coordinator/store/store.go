@@ -42,6 +42,7 @@ type Store struct {
 	machine  *messages.Machine
 	adds     chan *pendingAdd
 	dlqBytes atomic.Int64
+	outbox   *Outbox
 
 	life    context.Context
 	end     context.CancelFunc
@@ -67,7 +68,9 @@ func Open(cfg Config) (*Store, error) {
 	s := &Store{group: group, machine: machine, adds: make(chan *pendingAdd)}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.SetDLQLimit(DefaultDLQBytes)
+	s.outbox = newOutbox(s)
 	s.running.Go(s.commitAdds)
+	s.running.Go(s.outbox.commitRounds)
 	s.running.Go(func() { s.watchHealth(cmp.Or(cfg.Logger, slog.Default())) })
 	return s, nil
 }

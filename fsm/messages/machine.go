@@ -1,5 +1,5 @@
 // Package messages is the replicated state that holds messages: the
-// dead-letter queue (DLQ). It lives in a bbolt file, not in the heap.
+// dead-letter queue (DLQ) and the outbox. It lives in a bbolt file, not in the heap.
 package messages
 
 import (
@@ -33,7 +33,8 @@ const (
 )
 
 // buckets is everything in the file, and so everything in a snapshot.
-var buckets = []string{bucketMeta, bucketRecords, bucketMessages, bucketIDs, bucketIndex, bucketDeleted, bucketDeletes}
+var buckets = []string{bucketMeta, bucketQueues, bucketRuns, bucketWriters, bucketSeen,
+	bucketRecords, bucketMessages, bucketIDs, bucketIndex, bucketDeleted, bucketDeletes}
 
 // ErrStopped is the result of an entry that a stopping member left unapplied.
 var ErrStopped = errors.New("the message store is stopping")
@@ -48,6 +49,9 @@ type Machine struct {
 	// fault is why writes are stuck, and restoreFault why the last Restore failed.
 	fault, restoreFault atomic.Pointer[error]
 	retiring            sync.WaitGroup
+
+	draft draft
+	board board
 
 	// mu guards the pointer, which Restore replaces.
 	mu sync.RWMutex
@@ -65,7 +69,7 @@ func Open(path string) (*Machine, error) {
 	m := &Machine{path: path, db: db}
 	m.life, m.stop = context.WithCancel(context.Background())
 	m.applied.Store(applied)
-	if err := os.RemoveAll(m.restorePath()); err != nil {
+	if err := errors.Join(os.RemoveAll(m.restorePath()), m.view(m.board.load)); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
@@ -104,7 +108,8 @@ func format(tx *bbolt.Tx) error {
 			return err
 		}
 	}
-	return errors.Join(setMetaNumber(tx, keyVersion, formatVersion), setMetaNumber(tx, keyApplied, 0))
+	return errors.Join(setMetaNumber(tx, keyVersion, formatVersion), setMetaNumber(tx, keyApplied, 0),
+		setMetaNumber(tx, keyOutboxBytes, 0), setMetaNumber(tx, keySeenSerial, 0))
 }
 
 func checkVersion(version uint64) error {
@@ -144,7 +149,7 @@ func (m *Machine) guarded(work func() error) (err error) {
 	return work()
 }
 
-// AppliedIndex is the last log index that the file reflects.
+// AppliedIndex is the last log index that has been applied. After Open, the file reflects it.
 func (m *Machine) AppliedIndex() uint64 { return m.applied.Load() }
 
 // Health is nil unless the file cannot be written.
@@ -173,9 +178,7 @@ func (m *Machine) ApplyBatch(entries []*raft.Log) []any {
 		if m.life.Err() != nil {
 			return struct{}{}, ErrStopped
 		}
-		err := m.use(func(db *bbolt.DB) error {
-			return db.Update(func(tx *bbolt.Tx) error { return apply(tx, entries, results) })
-		})
+		err := m.write(entries, results)
 		m.fault.Store(&err)
 		return struct{}{}, err
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(writeRetry)), backoff.WithMaxElapsedTime(0))
@@ -189,7 +192,7 @@ func (m *Machine) ApplyBatch(entries []*raft.Log) []any {
 	return results
 }
 
-func apply(tx *bbolt.Tx, entries []*raft.Log, results []any) error {
+func apply(tx *bbolt.Tx, box *outbox, entries []*raft.Log, results []any) error {
 	q, err := openDLQ(tx)
 	if err != nil {
 		return err
@@ -199,19 +202,29 @@ func apply(tx *bbolt.Tx, entries []*raft.Log, results []any) error {
 		if entry.Index <= applied || entry.Type != raft.LogCommand {
 			continue
 		}
-		op, err := parseCommand(entry.Data)
+		run, err := prepare(entry, q, box)
 		if errors.Is(err, errMalformed) { // Every member refuses it alike.
 			results[i] = err
 			continue
 		}
 		if err == nil {
-			results[i], err = op(q)
+			results[i], err = run()
 		}
 		if err != nil {
 			return fmt.Errorf("log entry %d: %w", entry.Index, err)
 		}
 	}
 	return errors.Join(q.saveCounters(), setMetaNumber(tx, keyApplied, entries[len(entries)-1].Index))
+}
+
+// prepare decodes an entry, and changes nothing until run is called.
+func prepare(entry *raft.Log, q *dlq, box *outbox) (run func() ([]byte, error), err error) {
+	if isOutboxCommand(entry.Data) {
+		command, err := parseOutboxCommand(entry.Data)
+		return func() ([]byte, error) { return box.execute(entry.Index, command) }, err
+	}
+	op, err := parseCommand(entry.Data)
+	return func() ([]byte, error) { return op(q) }, err
 }
 
 // Stop ends all writing, and frees an Apply that is stuck on the disk. Call it
@@ -222,5 +235,5 @@ func (m *Machine) Stop() { m.stop() }
 func (m *Machine) Close() error {
 	m.Stop()
 	m.retiring.Wait()
-	return m.use((*bbolt.DB).Close)
+	return m.closeDraft()
 }

@@ -24,10 +24,13 @@ type snapshot struct {
 	tx      *bbolt.Tx
 }
 
-// Snapshot implements raft.FSM. It only opens a read transaction.
+// Snapshot implements raft.FSM. It only saves the draft and opens a read transaction.
 func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
 	if m.life.Err() != nil { // Raft would take dropped entries for applied ones.
 		return nil, ErrStopped
+	}
+	if err := m.saveDraft(); err != nil {
+		return nil, err
 	}
 	s := snapshot{machine: m}
 	err := m.use(func(db *bbolt.DB) (err error) {
@@ -87,10 +90,14 @@ func (m *Machine) Restore(content io.ReadCloser) (err error) {
 	if err != nil {
 		return errors.Join(err, db.Close())
 	}
+	m.draft.mu.Lock()
+	m.draft.discard()
 	m.mu.Lock()
 	old := m.db
 	m.db = db
 	m.mu.Unlock()
+	loadErr := m.view(m.board.load)
+	m.draft.mu.Unlock()
 	m.applied.Store(applied)
 	m.retiring.Go(func() { _ = old.Close() }) // Waits for a snapshot of the old state.
 
@@ -98,7 +105,7 @@ func (m *Machine) Restore(content io.ReadCloser) (err error) {
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(loadErr, dir.Sync(), dir.Close())
 }
 
 func (m *Machine) fill(db *bbolt.DB, r *bufio.Reader) error {

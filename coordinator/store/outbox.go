@@ -1,0 +1,216 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/cohort-bridge/cohort/coordinator/replica"
+	"github.com/cohort-bridge/cohort/fsm/messages"
+)
+
+// roundRetry separates attempts that fail at once; most wait out an election themselves.
+const roundRetry = 50 * time.Millisecond
+
+// The outbox's types.
+type (
+	Record       = messages.Record
+	StoredRecord = messages.StoredRecord
+	Limits       = messages.Limits
+	Queue        = messages.Queue
+	Outcome      = messages.Outcome
+)
+
+var (
+	// ErrOutboxFull means that a limit kept a record out. Hold it and try again.
+	ErrOutboxFull = errors.New("the outbox is full")
+	// ErrFenced means that the queue is claimed under another token.
+	ErrFenced = errors.New("another member has claimed the outbox queue")
+)
+
+// Outbox is named queues of records, each in order. Its writes wait for a
+// quorum as long as their context lasts; one that is given up may still take effect.
+type Outbox struct {
+	store  *Store
+	writer uint64
+	wake   chan struct{}
+
+	mu       sync.Mutex
+	sequence uint64
+	// next gathers the steps that come while a round is in flight. It may be nil.
+	next *round
+}
+
+// round is one log entry, shared by the calls of any queues.
+type round struct {
+	command *messages.OutboxCommand
+	// left is closed when it takes no more steps, and done when it has outcomes.
+	left, done chan struct{}
+	outcomes   []Outcome
+	index      uint64
+}
+
+func newOutbox(s *Store) *Outbox {
+	return &Outbox{store: s, writer: rand.Uint64(), wake: make(chan struct{}, 1)}
+}
+
+// Outbox is the store's outbox.
+func (s *Store) Outbox() *Outbox { return s.outbox }
+
+// Append stores records at the end of a queue, and returns how many of the first
+// are on the disks of a quorum, or were known by their id. Fewer come only with an error.
+func (o *Outbox) Append(ctx context.Context, queue string, limits Limits, records []Record) (taken int, err error) {
+	for taken < len(records) {
+		part, size := leadingPart(records[taken:])
+		if len(part) == 0 {
+			return taken, fmt.Errorf("a message of %d bytes is too large for the outbox, which takes %d", len(records[taken].Data), messages.MaxDataBytes)
+		}
+		if part = part[:o.room(ctx, queue, limits, part)]; len(part) == 0 {
+			return taken, ErrOutboxFull
+		}
+		outcome, _, err := o.submit(ctx, size, func(c *messages.OutboxCommand) { c.Append(queue, limits, time.Now(), part) })
+		if err != nil {
+			return taken, err
+		}
+		if taken += int(outcome.Taken); int(outcome.Taken) < len(part) {
+			return taken, ErrOutboxFull
+		}
+	}
+	return taken, nil
+}
+
+// leadingPart is as many records as fit one log entry.
+func leadingPart(records []Record) (part []Record, size int) {
+	for i, r := range records {
+		if len(r.Data) > messages.MaxDataBytes || i > 0 && size+messages.AppendSize(r) > batchBytes {
+			return records[:i], size
+		}
+		size += messages.AppendSize(r)
+	}
+	return records, size
+}
+
+// room keeps the retries against a full outbox out of every member's log.
+func (o *Outbox) room(ctx context.Context, queue string, limits Limits, records []Record) int {
+	if room := o.store.machine.Room(queue, limits, records); room > 0 {
+		return room
+	}
+	_ = o.store.group.CatchUp(ctx) // Without a quorum, this copy is the best there is.
+	return o.store.machine.Room(queue, limits, records)
+}
+
+// Claim makes a token the only one that may complete the queue's records, and
+// returns once this member's copy has all that the outcome speaks of.
+func (o *Outbox) Claim(ctx context.Context, queue string, token uint64) (Outcome, error) {
+	outcome, index, err := o.submit(ctx, len(queue), func(c *messages.OutboxCommand) { c.Claim(queue, token) })
+	if err != nil {
+		return outcome, err
+	}
+	for o.store.group.WaitApplied(ctx, index) != nil { // It gives up sooner than a snapshot may take.
+		if err := errors.Join(ctx.Err(), o.store.life.Err()); err != nil {
+			return outcome, err
+		}
+	}
+	return outcome, nil
+}
+
+// Complete removes the records up to and including through. Last says that the
+// claimant has sent nothing beyond, and will not.
+func (o *Outbox) Complete(ctx context.Context, queue string, token, through uint64, last bool) error {
+	_, _, err := o.submit(ctx, len(queue), func(c *messages.OutboxCommand) { c.Complete(queue, token, through, last) })
+	return err
+}
+
+// Read waits until this member's copy has records above after; see messages.Machine.Read.
+func (o *Outbox) Read(ctx context.Context, queue string, after uint64, maxRecords, maxBytes int) ([]StoredRecord, error) {
+	return o.store.machine.Read(ctx, queue, after, maxRecords, maxBytes)
+}
+
+// LocalBacklogs lists the queues that hold records. It needs no quorum and may lag.
+func (o *Outbox) LocalBacklogs() []Queue { return o.store.machine.Backlogs() }
+
+// Backlogs lists the queues that hold records.
+func (o *Outbox) Backlogs(ctx context.Context) ([]Queue, error) {
+	if err := o.store.group.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	return o.LocalBacklogs(), nil
+}
+
+// submit has addStep write about size bytes into the next round, and waits for it.
+func (o *Outbox) submit(ctx context.Context, size int, addStep func(*messages.OutboxCommand)) (_ Outcome, index uint64, err error) {
+	if err := ctx.Err(); err != nil {
+		return Outcome{}, 0, err
+	}
+	r, position, joined := o.join(size, addStep)
+	for ; !joined; r, position, joined = o.join(size, addStep) {
+		if err := o.await(ctx, r.left); err != nil {
+			return Outcome{}, 0, err
+		}
+	}
+	if err := o.await(ctx, r.done); err != nil {
+		return Outcome{}, 0, fmt.Errorf("%w (%w)", replica.ErrOutcomeUnknown, err)
+	}
+	if r.outcomes[position].Fenced {
+		return Outcome{}, 0, ErrFenced
+	}
+	return r.outcomes[position], r.index, nil
+}
+
+// join returns the next round, which the step has joined unless it is full.
+func (o *Outbox) join(size int, addStep func(*messages.OutboxCommand)) (r *round, position int, joined bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.next == nil {
+		o.sequence++
+		o.next = &round{command: messages.NewOutboxCommand(o.writer, o.sequence), left: make(chan struct{}), done: make(chan struct{})}
+		o.wake <- struct{}{} // Never blocks: the last signal was read before its round was taken.
+	} else if c := o.next.command; len(c.Bytes())+size > 2*batchBytes || c.Steps() >= batchEntries {
+		return o.next, 0, false
+	}
+	addStep(o.next.command)
+	return o.next, o.next.command.Steps() - 1, true
+}
+
+func (o *Outbox) await(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-o.store.life.Done():
+		return net.ErrClosed
+	}
+}
+
+// commitRounds has one round in flight, and never gives it up: that is what
+// lets the log know a repeat by its sequence alone.
+func (o *Outbox) commitRounds() {
+	life := o.store.life
+	for o.await(life, o.wake) == nil {
+		o.mu.Lock()
+		r := o.next
+		o.next = nil
+		o.mu.Unlock()
+		close(r.left)
+
+		var err error
+		r.outcomes, err = backoff.Retry(life, func() (_ []Outcome, err error) {
+			var result []byte
+			if result, r.index, err = o.store.propose(life, r.command.Bytes()); err != nil {
+				return nil, err
+			}
+			return r.command.Outcomes(result)
+		}, backoff.WithBackOff(backoff.NewConstantBackOff(roundRetry)), backoff.WithMaxElapsedTime(0))
+		if err != nil {
+			return
+		}
+		close(r.done)
+	}
+}
