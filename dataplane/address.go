@@ -70,6 +70,8 @@ func (a address) fixed() bool {
 	return len(a) == 0 || len(a) == 1 && a[0].kind == partLiteral
 }
 
+const sampleValue = "x"
+
 // sample is the address with a harmless word for each value, to check its literal text.
 func (a address) sample() string {
 	var b strings.Builder
@@ -77,7 +79,7 @@ func (a address) sample() string {
 		if part.kind == partLiteral {
 			b.WriteString(part.text)
 		} else {
-			b.WriteString("x")
+			b.WriteString(sampleValue)
 		}
 	}
 	return b.String()

@@ -7,7 +7,7 @@ import (
 
 // routeCounters belong to a route's id, and so outlive changes to the route.
 type routeCounters struct {
-	received, delivered, deadLettered, dropped, retried atomic.Uint64
+	received, delivered, deadLettered, dropped, filtered, looped, stored, retried atomic.Uint64
 
 	inFlight   atomic.Int64
 	buckets    [len(LatencyBounds) + 1]atomic.Uint64
@@ -33,6 +33,9 @@ func (c *routeCounters) status(id string) RouteStatus {
 		Delivered:    c.delivered.Load(),
 		DeadLettered: c.deadLettered.Load(),
 		Dropped:      c.dropped.Load(),
+		Filtered:     c.filtered.Load(),
+		Looped:       c.looped.Load(),
+		Stored:       c.stored.Load(),
 		Retried:      c.retried.Load(),
 		Latency:      Latency{Sum: time.Duration(c.latencySum.Load())},
 	}

@@ -22,7 +22,18 @@ type arrivalState struct {
 	// declined is set when we let go of the message and leave it to the source.
 	declined     error
 	unrepeatable bool
-	first        delivery
+	// origin is nil for a message that is fresh from a transport.
+	origin *origin
+	first  delivery
+}
+
+// origin is what the runtime knows of a message that it stored or was handed.
+type origin struct {
+	// filter stands in for that of the feed, and may be nil.
+	filter Filter
+	queue  string
+	// injection is set for a message from an operator.
+	injection *injection
 }
 
 // delivery is an arrival on its way through one route.
@@ -44,8 +55,13 @@ type delivery struct {
 	withdrawn bool
 	// awaited is true while a move waits for its answers.
 	awaited bool
-	failed  bool
-	first   Dispatch
+	// failure is the first that was final.
+	failure *Failure
+	filter  Filter
+	// work is set when processors are watching for the outcome.
+	work  *Work
+	trail trail
+	first Dispatch
 }
 
 // Dispatch is a message to be sent to one address.

@@ -13,6 +13,7 @@ const messageFormat = 1
 const (
 	flagRetain = 1 << iota
 	flagText
+	flagProcessed
 )
 
 // AppendMessage appends the stored form of m, which DecodeMessage reads.
@@ -23,6 +24,9 @@ func AppendMessage(b []byte, m *Message) []byte {
 	}
 	if m.Text {
 		flags |= flagText
+	}
+	if m.Processed {
+		flags |= flagProcessed
 	}
 	var expires uint64
 	if !m.Expires.IsZero() {
@@ -55,7 +59,7 @@ func DecodeMessage(b []byte) (Message, error) {
 	if len(b) < 3 || b[0] == 0 {
 		return Message{}, errDamagedMessage
 	}
-	m := Message{Retain: b[1]&flagRetain != 0, Text: b[1]&flagText != 0, QoS: b[2]}
+	m := Message{Retain: b[1]&flagRetain != 0, Text: b[1]&flagText != 0, Processed: b[1]&flagProcessed != 0, QoS: b[2]}
 	r := fieldReader{rest: b[3:]}
 	if expires := r.number(); expires != 0 {
 		m.Expires = time.UnixMilli(int64(expires))

@@ -28,7 +28,9 @@ const (
 	CategoryExhausted = "retries_exhausted"
 	CategoryExpired   = "expired"
 	CategoryFiltered  = "filtered"
-	CategoryUnrouted  = "unrouted"
+	// CategoryLooped messages are dropped, and never dead-lettered.
+	CategoryLooped   = "looped"
+	CategoryUnrouted = "unrouted"
 )
 
 // Error codes of dead letters.
@@ -44,6 +46,7 @@ const (
 	CodePanic          = "PROCESSOR_PANIC"
 	CodeFiltered       = "FILTERED"
 	CodeNoBinding      = "NO_BINDING"
+	CodeLoop           = "LOOP"
 	CodeNoRoute        = "NO_ROUTE"
 )
 
@@ -70,6 +73,11 @@ func (f *Failure) Unwrap() error { return f.Err }
 
 func (f *Failure) retryable() bool { return f.Category == CategoryExhausted }
 
+// intended reports whether the route did as it was told, so that nothing is wrong.
+func (f *Failure) intended() bool {
+	return f.Category == CategoryFiltered || f.Category == CategoryLooped
+}
+
 // reason is the short, fixed text that goes with the category.
 func (f *Failure) reason() string {
 	switch f.Category {
@@ -77,6 +85,8 @@ func (f *Failure) reason() string {
 		return "the destination kept refusing the message"
 	case CategoryExpired:
 		return "the message expired before delivery"
+	case CategoryFiltered:
+		return "a processor filtered the message out"
 	case CategoryUnrouted:
 		return "no route takes the message"
 	default:
@@ -95,6 +105,9 @@ func (b *Busy) Error() string { return b.Err.Error() }
 func (b *Busy) Unwrap() error { return b.Err }
 
 var (
-	failExpired = &Failure{CategoryExpired, CodeExpired, errors.New("message expired")}
-	failNoRoute = &Failure{CategoryUnrouted, CodeNoRoute, errors.New("no route takes this topic")}
+	failExpired   = &Failure{CategoryExpired, CodeExpired, errors.New("message expired")}
+	failFiltered  = &Failure{CategoryFiltered, CodeFiltered, ErrFiltered}
+	failLooped    = &Failure{CategoryLooped, CodeLoop, errors.New("the message has been here before")}
+	failNoBinding = &Failure{CategoryRejected, CodeNoBinding, errors.New("the resolver has no binding for the message")}
+	failNoRoute   = &Failure{CategoryUnrouted, CodeNoRoute, errors.New("no route takes this topic")}
 )

@@ -97,26 +97,27 @@ func (in *intake) makeRoom(a *Arrival, closing <-chan struct{}) error {
 		held := in.bytes
 		in.wanted = a.size
 		in.unlock()
-		stopping := in.awaitRoom(closing)
+		stopping, timedOut := in.awaitRoom(closing)
 		in.mu.Lock()
 		in.wanted = 0
 		if stopping {
 			return ErrStopping
 		}
-		in.starved = in.bytes >= held
+		in.starved = timedOut && in.bytes >= held
 	}
 }
 
-func (in *intake) awaitRoom(closing <-chan struct{}) (stopping bool) {
+func (in *intake) awaitRoom(closing <-chan struct{}) (stopping, timedOut bool) {
 	timer := time.NewTimer(roomPatience)
 	defer timer.Stop()
 	select {
 	case <-closing:
-		return true
+		return true, false
 	case <-in.room:
+		return false, false
 	case <-timer.C:
+		return false, true
 	}
-	return false
 }
 
 func (in *intake) decline(a *Arrival, err error) {
@@ -167,7 +168,7 @@ func (in *intake) noteRoom() {
 // source, and brokers drop what then overflows.
 func (in *intake) crowdedBehind(position uint64) bool {
 	window := uint64(in.traits.ReceiveWindow)
-	return window > 0 && 2*(in.position-position+1) > window || 2*in.bytes > in.traits.MemoryBudget
+	return !in.traits.patient && (window > 0 && 2*(in.position-position+1) > window || 2*in.bytes > in.traits.MemoryBudget)
 }
 
 func (in *intake) send(x *Dispatch) {

@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -25,6 +26,8 @@ type lane struct {
 	backlog  deque.Deque[*delivery]
 	admitted int
 	filling  bool
+	// held is set while a processor has the lane wait.
+	held *Busy
 	// pending counts deliveries that have not finished, and failing the dispatches that hold a failure.
 	pending, failing int
 	// proven is true once the lane has settled a message.
@@ -43,7 +46,7 @@ func (l *lane) offer(a *Arrival, f *feed, served []string, now time.Duration) {
 		l.movedAt = now
 	}
 	l.counters.inFlight.Add(1)
-	if l.backlog.Len() == 0 && l.admitted < l.route.policy.MaxInFlight {
+	if l.backlog.Len() == 0 && l.held == nil && l.admitted < l.route.policy.MaxInFlight {
 		l.admit(d)
 	} else {
 		l.backlog.PushBack(d)
@@ -56,7 +59,7 @@ func (l *lane) fill() {
 		return // a delivery that fails as it is admitted would otherwise recurse
 	}
 	l.filling = true
-	for l.backlog.Len() > 0 && l.admitted < l.route.policy.MaxInFlight {
+	for l.backlog.Len() > 0 && l.held == nil && l.admitted < l.route.policy.MaxInFlight {
 		if d := l.backlog.PopFront(); !d.withdrawn {
 			l.admit(d)
 		}
@@ -65,15 +68,16 @@ func (l *lane) fill() {
 }
 
 func (l *lane) admit(d *delivery) {
+	m, bindings, err := l.route.prepare(d)
+	if busy, wait := err.(*Busy); wait { //nolint:errorlint // prepare unwraps
+		l.holdBack(d, busy)
+		return
+	}
 	d.admitted = true
 	l.admitted++
-	d.open++ // keeps it from finishing before every dispatch exists
-	m, bindings, failure := l.route.prepare(d.arrival)
-	filter, wanted := l.route.filterFor(&d.feed.sub, d.arrival.Topic)
-	if !wanted && d.feed.unconfirmed {
-		bindings, failure = nil, failNoRoute
-	}
-	if failure != nil {
+	d.open++                          // keeps it from finishing before every dispatch exists
+	failure, failed := err.(*Failure) //nolint:errorlint // prepare unwraps
+	if failed {
 		l.fail(d.newDispatch(m, nil), failure)
 	}
 	for _, b := range bindings {
@@ -81,13 +85,25 @@ func (l *lane) admit(d *delivery) {
 			continue
 		}
 		x := d.newDispatch(m, b)
-		if x.Address, failure = b.addressFor(m, filter); failure != nil {
+		if x.Address, failure = b.addressFor(m, d); failure != nil {
 			l.fail(x, failure)
 		} else {
 			l.intake.send(x)
 		}
 	}
 	l.closeOne(d)
+}
+
+// holdBack stops the lane for as long as a processor asked.
+func (l *lane) holdBack(d *delivery, busy *Busy) {
+	l.backlog.PushFront(d)
+	l.held = busy
+	time.AfterFunc(cmp.Or(busy.RetryAfter, outagePause), func() {
+		l.intake.mu.Lock()
+		defer l.intake.unlock()
+		l.held = nil
+		l.fill()
+	})
 }
 
 // succeed closes a dispatch that its destination accepted.
@@ -101,9 +117,11 @@ func (l *lane) succeed(x *Dispatch) {
 // fail decides the fate of a dispatch that is in no queue: another try, a wait
 // for the trial's outcome, or what the policy says.
 func (l *lane) fail(x *Dispatch, failure *Failure) {
-	l.counters.lastError.Store(failure)
+	if !failure.intended() {
+		l.counters.lastError.Store(failure)
+	}
 	x.attempts++
-	hold := l.onTrial()
+	hold := l.onTrial() && !failure.intended() && x.delivery.arrival.injection() == nil
 	retry := failure.retryable() && (hold || l.mayRetry(x))
 	if !retry && !hold {
 		l.giveUp(x, failure)
@@ -127,6 +145,9 @@ func (l *lane) onTrial() bool {
 
 func (l *lane) mayRetry(x *Dispatch) bool {
 	policy := &l.route.policy
+	if l.route.drains {
+		return x.attempts < policy.MaxReplayAttempts || uptime()-x.delivery.since < policy.ReplayBudget
+	}
 	return x.attempts < policy.MaxReplayAttempts && uptime()-x.delivery.since < policy.SendRetryBudget &&
 		!l.intake.crowdedBehind(x.delivery.arrival.position)
 }
@@ -153,13 +174,19 @@ func (l *lane) resend(x *Dispatch) {
 // giveUp applies the route's policy to a message that will not be delivered.
 func (l *lane) giveUp(x *Dispatch, failure *Failure) {
 	d := x.delivery
-	d.failed = true
+	d.failure = cmp.Or(d.failure, failure)
 	if x.binding != nil {
 		d.served = append(d.served, x.binding.id)
 	}
-	if l.route.drops(failure) {
+	if failure.Category == CategoryFiltered {
+		l.counters.filtered.Add(1)
+	}
+	switch {
+	case failure.Category == CategoryLooped:
+		l.counters.looped.Add(1)
+	case l.route.drops(failure):
 		l.counters.dropped.Add(1)
-	} else {
+	default:
 		l.intake.bury(burial{arrival: d.arrival, lane: l, binding: x.binding, failure: failure, attempts: x.attempts})
 	}
 	l.close(x)
@@ -186,9 +213,7 @@ func (l *lane) closeOne(d *delivery) {
 	d.awaited = false
 	if !d.withdrawn {
 		l.movedAt, l.proven = uptime(), true
-		if !d.failed {
-			l.counters.observeDelivery(l.movedAt - d.arrival.at)
-		}
+		l.conclude(d)
 		l.remove(d)
 		l.intake.release(d.arrival)
 	}
@@ -200,8 +225,36 @@ func (l *lane) closeOne(d *delivery) {
 	l.fill()
 }
 
+// conclude tells the counters and whoever is watching what became of a delivery.
+func (l *lane) conclude(d *delivery) {
+	var outcome error
+	switch {
+	case d.failure != nil:
+		outcome = d.failure
+	case l.route.stores:
+		l.counters.stored.Add(1)
+	default:
+		l.counters.observeDelivery(l.movedAt - d.arrival.at)
+	}
+	if injected := d.arrival.injection(); injected != nil {
+		injected.outcome = outcome
+	}
+	if d.failure != nil && d.failure.intended() {
+		outcome = ErrNoOutcome
+	}
+	d.work.tell(outcome)
+}
+
+// received counts a message that is new to the route.
+func (l *lane) received() {
+	if !l.route.drains {
+		l.counters.received.Add(1)
+	}
+}
+
 // remove takes a delivery off the lane's books. The caller releases its hold on the arrival.
 func (l *lane) remove(d *delivery) {
+	d.work.tell(ErrNoOutcome)
 	d.feed.deliveries.remove(d)
 	l.pending--
 	l.counters.inFlight.Add(-1)

@@ -29,6 +29,8 @@ type Message struct {
 	Retain  bool
 	// Text says that the producer marked the payload as UTF-8.
 	Text bool
+	// Processed says that the message has been through its route's processors, as one from the outbox has.
+	Processed bool
 }
 
 // Header is one name and value.
@@ -37,8 +39,21 @@ type Header struct{ Name, Value string }
 // ReservedPrefix starts the headers that belong to bridges, in any letter case.
 const ReservedPrefix = "x-bridge."
 
-// HeaderCorrelationID follows a message across bridges.
-const HeaderCorrelationID = ReservedPrefix + "correlation-id"
+// Reserved headers.
+const (
+	// HeaderCorrelationID follows a message across bridges.
+	HeaderCorrelationID = ReservedPrefix + "correlation-id"
+	// HeaderTrail records where a message has been; see Dispatch.AppendTrail.
+	HeaderTrail = ReservedPrefix + "trail"
+	// HeaderPossibleDuplicate marks a message from the outbox that may have been sent before.
+	HeaderPossibleDuplicate = ReservedPrefix + "possible-duplicate"
+)
+
+// trustedHeaders are the reserved ones that trust_bridge_headers lets through.
+var trustedHeaders = []string{
+	"correlation-id", "causation-id", "idempotency-key", "dedup-id", "ordering-key", "tenant-id",
+	"forwarded-from", "forwarded-hop", "possible-duplicate",
+}
 
 // SubjectOrTopic is the subject that routes match on.
 func (m *Message) SubjectOrTopic() string { return cmp.Or(m.Subject, m.Topic) }
@@ -73,6 +88,20 @@ func (m *Message) Without(drop func(Header) bool) *Message {
 	stripped := *m
 	stripped.Headers = slices.DeleteFunc(slices.Clone(m.Headers), drop)
 	return &stripped
+}
+
+// with returns a copy of m that ends with a header, unless it has that one already.
+func (m *Message) with(h Header) *Message {
+	if slices.Contains(m.Headers, h) {
+		return m
+	}
+	marked := *m
+	marked.Headers = append(slices.Clip(m.Headers), h)
+	return &marked
+}
+
+func isInternal(h Header) bool {
+	return isReserved(h) && !slices.Contains(trustedHeaders, strings.ToLower(h.Name[len(ReservedPrefix):]))
 }
 
 func isReserved(h Header) bool {

@@ -221,10 +221,11 @@ func tidy(withdrawn []*delivery) {
 // rehome places a held message whose route is gone.
 func (in *intake) rehome(d *delivery, old []*lane, now time.Duration) {
 	switch f := d.feed; {
+	case d.arrival.injection() != nil: // it was meant for that route alone
 	case addsRoute(f.lanes, old):
 		for _, l := range f.lanes {
 			if !hasRoute(old, l.route.id) {
-				l.counters.received.Add(1)
+				l.received()
 				l.offer(d.arrival, f, d.served, now)
 			}
 		}

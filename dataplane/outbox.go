@@ -3,6 +3,7 @@ package dataplane
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -72,5 +73,12 @@ type Backlog struct {
 	Bytes   uint64
 }
 
+const queueSeparator = " -> "
+
 // QueueName names the queue of one binding of a route.
-func QueueName(routeID, bindingID string) string { return routeID + " -> " + bindingID }
+func QueueName(routeID, bindingID string) string { return routeID + queueSeparator + bindingID }
+
+func splitQueueName(queue string) (routeID, bindingID string) {
+	routeID, bindingID, _ = strings.Cut(queue, queueSeparator)
+	return routeID, bindingID
+}

@@ -152,7 +152,9 @@ func (o *outlet) pauseFor(err error) {
 func (o *outlet) requeue() (count int) {
 	for o.sent.Len() > 0 {
 		d := o.sent.PopBack()
-		d.state.CompareAndSwap(dispatchSent, dispatchQueued)
+		if d.state.CompareAndSwap(dispatchSent, dispatchQueued) && d.binding.marksResend {
+			d.Message = d.Message.with(possibleDuplicate)
+		}
 		if d.state.Load() == dispatchQueued {
 			o.queue.PushFront(d)
 			count++

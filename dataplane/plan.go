@@ -22,6 +22,16 @@ type Plan struct {
 // Config is the plan's config, resolved on this member.
 func (p *Plan) Config() *config.Config { return p.config }
 
+// Queues names the outbox queues that the plan drains.
+func (p *Plan) Queues() (names []string) {
+	for _, r := range p.routes {
+		if r.drains {
+			names = append(names, r.id)
+		}
+	}
+	return names
+}
+
 // endpoint is a built Endpoint and what a plan takes from it.
 type endpoint struct {
 	Endpoint
@@ -75,6 +85,10 @@ func (p *Plane) Stage(document *config.Document) (*Plan, error) {
 		options: &p.options, document: document.Bytes(), plan: &Plan{config: cfg},
 		sessions: map[string]*endpoint{}, identities: map[string]*endpoint{},
 		receivers: map[string]*builtReceiver{}, senders: map[string]*builtSender{}, bindings: map[string]int{},
+		processors: map[string]step{}, salt: cfg.Bridge.ID,
+	}
+	if p.options.CohortID != nil {
+		b.salt = p.options.CohortID()
 	}
 	if b.build(); len(b.problems) > 0 {
 		return nil, b.problems
@@ -89,11 +103,14 @@ type builder struct {
 	document []byte
 	plan     *Plan
 	problems config.Problems
+	// salt keeps this cohort's loop marks apart from those of any other.
+	salt string
 
 	sessions, identities map[string]*endpoint
 	receivers            map[string]*builtReceiver
 	senders              map[string]*builtSender
 	bindings             map[string]int
+	processors           map[string]step
 }
 
 type builtReceiver struct {
@@ -117,7 +134,6 @@ func (b *builder) fail(path, format string, args ...any) {
 
 func (b *builder) build() {
 	cfg := b.plan.config
-	b.refuseUnsupported()
 	used := map[string]bool{}
 	for _, r := range cfg.Receivers {
 		used[r.SessionID] = true
@@ -140,21 +156,13 @@ func (b *builder) build() {
 	for i, binding := range cfg.Bindings {
 		b.bindings[binding.ID] = i
 	}
+	for i := range cfg.Processors {
+		b.processor(i, &cfg.Processors[i])
+	}
 	for i := range cfg.Routes {
 		b.route(fmt.Sprintf("routes[%d]", i), &cfg.Routes[i])
 	}
-}
-
-func (b *builder) refuseUnsupported() {
-	cfg := b.plan.config
-	for i, r := range cfg.Routes {
-		if r.DeliveryMode == config.SharedOutbox {
-			b.fail(fmt.Sprintf("routes[%d].delivery_mode", i), "shared_outbox is not supported: use direct_hold")
-		}
-		if r.Resolver != nil {
-			b.fail(fmt.Sprintf("routes[%d].resolver", i), "resolvers are not supported: use an address template")
-		}
-	}
+	b.refuseUnstoppableLoops()
 }
 
 func (b *builder) endpoint(list string, index int, name string, settings endpointSettings, spec Spec) *endpoint {
@@ -223,101 +231,4 @@ func (b *builder) sender(index int, s *config.Sender) {
 		return
 	}
 	b.senders[s.ID] = &builtSender{s, e, target}
-}
-
-func (b *builder) route(path string, entry *config.Route) {
-	source := b.receivers[entry.ReceiverID]
-	if source == nil {
-		return
-	}
-	r := &route{
-		id: entry.ID, receiverID: source.ID, policy: entry.Policy, subs: source.subs,
-		spec: routeSpec{Route: *entry, Receiver: *source.Receiver, Source: source.endpoint.settings},
-	}
-	for _, id := range entry.Bindings {
-		b.bind(r, source, b.bindings[id])
-	}
-	reliable := slices.ContainsFunc(source.subs, func(sub Subscription) bool { return sub.QoS > 0 })
-	if reliable && !source.endpoint.traits.Redelivers {
-		b.fail(path, "route %q would lose messages in a crash or a reconnect, since session %q does not resume: "+
-			"set its session_mode to persistent, without clean_start, or subscribe with qos 0", r.id, source.endpoint.name)
-	}
-	for _, sub := range source.subs {
-		source.endpoint.addFeed(sub, r.id)
-	}
-	e := source.endpoint
-	e.adoptable = e.spec.Clustered && e.lease.key == "" && e.traits.Retention > 0 && e.traits.Redelivers
-	if entry.Session != nil {
-		b.tuneLease(path+".session", entry.Session, b.sessions[entry.Session.SessionID])
-	}
-	b.plan.routes = append(b.plan.routes, r)
-}
-
-// A failover takes the lease's time and about an election more.
-const usualLeaseTTL, electionTime = 1500 * time.Millisecond, time.Second
-
-func (b *builder) tuneLease(path string, tuning *config.RouteSession, e *endpoint) {
-	failover := cmp.Or(tuning.LeaseTTL, usualLeaseTTL) + electionTime + tuning.StartupAllowance
-	if tuning.FailoverSLO > 0 && failover > tuning.FailoverSLO {
-		b.fail(path+".failover_slo", "a failover can take %s: lower lease_ttl or startup_allowance, or raise this", failover)
-	}
-	if e == nil || e.lease.key == "" {
-		return
-	}
-	e.lease.ttl, e.lease.grace = max(e.lease.ttl, tuning.LeaseTTL), cmp.Or(tuning.StepDownGrace, e.lease.grace)
-	if e.lease.stepDown = cmp.Or(tuning.BrokerHealthStepDown.After, e.lease.stepDown); tuning.BrokerHealthStepDown.Off {
-		e.lease.stepDown = 0
-	}
-}
-
-func (b *builder) bind(r *route, source *builtReceiver, index int) {
-	entry := &b.plan.config.Bindings[index]
-	sender := b.senders[entry.SenderID]
-	if sender == nil {
-		return
-	}
-	template, err := checkAddress(cmp.Or(entry.Address, sender.target.DefaultAddress), sender.target, source)
-	if err != nil {
-		b.fail(fmt.Sprintf("bindings[%d].address", index), "binding %q: %v", entry.ID, err)
-		return
-	}
-	if e := source.endpoint; e.spec.Clustered && e.lease.key == "" && sender.endpoint.lease.key != "" {
-		b.fail(fmt.Sprintf("bindings[%d]", index), "route %q takes messages on every member, but only one holds session %q: "+
-			"set the route's delivery_mode to shared_outbox, or make its source exclusive", r.id, sender.endpoint.name)
-	}
-	r.bindings = append(r.bindings, &binding{
-		id: entry.ID, index: len(r.bindings), destination: sender.endpoint.traits.Identity, target: sender.target,
-		address: template, timeout: min(r.policy.SendTimeout, cmp.Or(sender.target.Timeout, r.policy.SendTimeout)),
-	})
-	r.spec.Bindings = append(r.spec.Bindings, bindingSpec{*entry, *sender.Sender, sender.endpoint.settings})
-}
-
-func checkAddress(text string, target Target, source *builtReceiver) (address, error) {
-	template, err := parseAddress(text)
-	if err != nil {
-		return nil, err
-	}
-	for _, sub := range source.subs {
-		if name, missing := template.unmatched(sub.Filter); missing {
-			return nil, fmt.Errorf("filter %q of receiver %q has no wildcard for {%s}", sub.Key, source.ID, name)
-		}
-	}
-	if target.CheckAddress != nil {
-		err = target.CheckAddress(template.sample(), false)
-	}
-	return template, err
-}
-
-// addFeed subscribes a route. Routes that name one filter share it, at the highest QoS asked for.
-func (e *endpoint) addFeed(sub Subscription, routeID string) {
-	at := slices.IndexFunc(e.feeds, func(f *feedPlan) bool { return f.sub.Key == sub.Key })
-	if at < 0 {
-		e.feeds = append(e.feeds, &feedPlan{sub, []string{routeID}})
-		return
-	}
-	f := e.feeds[at]
-	f.sub.QoS = max(f.sub.QoS, sub.QoS)
-	if !slices.Contains(f.routeIDs, routeID) {
-		f.routeIDs = append(f.routeIDs, routeID)
-	}
 }

@@ -33,6 +33,11 @@ type Options struct {
 	Plugins     *Registry
 	DeadLetters DeadLetters
 	Outbox      Outbox
+	// CohortID, if set, gives a name that no other bridge has, for loop protection.
+	CohortID func() string
+	// UpToDate, if set, reports whether the running plan is the cohort's latest
+	// and no change is under way. Only then are queues that it lacks dead-lettered.
+	UpToDate func() bool
 	// Ownership may be nil for a plane that is alone: it then holds every lease.
 	Ownership Ownership
 	// TransportAddr, if set, wins over the config's. CredentialsDir holds the files that credentials_uri names.
@@ -74,6 +79,7 @@ type Plane struct {
 	// ledgerStale is true when the ledger may differ from the sessions.
 	ledgerStale bool
 	government
+	orphanage
 }
 
 // New returns a plane that runs nothing until its first Swap.
@@ -102,10 +108,14 @@ func (p *Plane) startBackground() {
 	ctx, cancel := context.WithCancel(context.Background())
 	p.life, p.stopBackground, p.lookAgain = ctx, cancel, time.AfterFunc(0, p.poke.raise)
 	p.background.Go(func() {
+		orphanCheck := time.NewTicker(orphanInterval)
+		defer orphanCheck.Stop()
 		for {
 			select {
 			case <-p.options.Ownership.Changed():
 				p.poke.raise()
+			case <-orphanCheck.C:
+				p.findOrphans()
 			case <-ctx.Done():
 				return
 			}

@@ -51,6 +51,9 @@ var ErrNoOutcome = errors.New("the message had no outcome on this route")
 func (w *Work) Watch(f func(error)) { w.watchers = append(w.watchers, f) }
 
 func (w *Work) tell(outcome error) {
+	if w == nil {
+		return
+	}
 	for _, f := range w.watchers {
 		_ = guarded(func() error { f(outcome); return nil }) // the message's fate is sealed
 	}

@@ -34,6 +34,9 @@ func (p *Plane) Status() Status {
 	now, health := uptime(), make(map[string]routeHealth, len(plan.routes))
 	for _, e := range plan.endpoints {
 		session := p.sessions[e.traits.Identity].status(now, p.standby(e), health)
+		if e.settings.Transport == outboxTransport {
+			continue
+		}
 		if session.Exclusive = e.settings.Mode == config.Exclusive; session.Exclusive {
 			session.Owner, session.HasLease = p.leases[e.lease.key].Holder, !p.standby(e)
 			if status.Role != Active {
@@ -44,12 +47,21 @@ func (p *Plane) Status() Status {
 		}
 		status.Sessions = append(status.Sessions, session)
 	}
+	backlogs := map[string]uint64{}
+	for _, b := range p.backlogs() {
+		id, _ := splitQueueName(b.Queue)
+		backlogs[id] += b.Records
+	}
 	for _, r := range plan.routes {
+		if r.drains {
+			continue
+		}
 		route, h := RouteStatus{ID: r.id}, health[r.id]
 		if counters := p.counters[r.id]; counters != nil {
 			route = counters.status(r.id)
 		}
 		route.Ready, route.Stalled, route.Standby = !h.down && !h.stalled, h.stalled, h.standby
+		route.Backlog = backlogs[r.id]
 		if h.cause != nil {
 			route.LastError = h.cause.Error()
 		}
@@ -82,10 +94,14 @@ func (s *session) status(now time.Duration, standby bool, health map[string]rout
 		}
 		for _, lanes := range [...][]*lane{f.lanes, f.next} {
 			for _, l := range lanes {
-				h := health[l.route.id]
-				h.down, h.standby = h.down || !active, standby
-				l.addHealth(&h, now)
-				health[l.route.id] = h
+				h := health[l.route.name]
+				if !l.route.drains {
+					h.down, h.standby = h.down || !active, standby
+				}
+				if !standby {
+					l.addHealth(&h, now)
+				}
+				health[l.route.name] = h
 			}
 		}
 	}
@@ -97,10 +113,13 @@ func (s *session) status(now time.Duration, standby bool, health map[string]rout
 }
 
 func (l *lane) addHealth(h *routeHealth, now time.Duration) {
-	h.stalled = h.stalled || l.stillFor(now) > stallAfter
+	h.stalled = h.stalled || l.stillFor(now) > stallAfter && !l.route.drains // the outbox still takes messages
+	if l.held != nil {
+		h.cause = l.held
+	}
 	for _, destination := range l.destinations {
 		if _, state := destination.state(); !state.connected {
-			h.down, h.cause = true, state.lastError
+			h.down, h.cause = h.down || !l.route.drains, state.lastError
 		} else if _, _, outage := destination.outlet.load(); outage != nil {
 			h.cause = outage
 		}

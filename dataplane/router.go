@@ -162,7 +162,7 @@ func (in *intake) routeByTopic(a *Arrival, now time.Duration) {
 func (in *intake) enter(a *Arrival, f *feed, others []*feed, now time.Duration) {
 	for _, l := range f.lanes {
 		if !slices.ContainsFunc(others, func(other *feed) bool { return hasRoute(other.lanes, l.route.id) }) {
-			l.counters.received.Add(1)
+			l.received()
 			l.offer(a, f, nil, now)
 		}
 	}

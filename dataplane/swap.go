@@ -1,6 +1,9 @@
 package dataplane
 
-import "maps"
+import (
+	"cmp"
+	"maps"
+)
 
 // Swap makes a plan the running one and returns without waiting for any peer.
 // To confirm a trial, swap to it again as Final; to revert, to the plan before it.
@@ -14,6 +17,7 @@ func (p *Plane) Swap(plan *Plan, standing Standing) {
 		p.startBackground()
 	}
 	p.running, p.standing, p.trial = p.generationOf(plan), standing, nil
+	p.orphanage = orphanage{}
 	if standing == Trial {
 		p.trial = p.beginTrial()
 	} else {
@@ -28,6 +32,7 @@ func (p *Plane) Swap(plan *Plan, standing Standing) {
 // apply points the sessions at the running plan; advance takes them the rest of the way.
 func (p *Plane) apply() {
 	p.extend(&p.running)
+	p.addOrphans()
 	if p.standing == Trial {
 		p.extend(&p.base)
 	} else {
@@ -112,7 +117,7 @@ func (p *Plane) aimFeed(in *intake, e *endpoint, planned *feedPlan) {
 	f.planned, f.unconfirmed = true, f.unconfirmed && p.standing == Trial
 	lanes := make([]*lane, len(planned.routeIDs))
 	for i, id := range planned.routeIDs {
-		lanes[i] = p.laneFor(in, p.running.routes[id])
+		lanes[i] = p.laneFor(in, cmp.Or(p.running.routes[id], p.orphans[id]))
 	}
 	wish := wishActive
 	if p.standing == Trial {
@@ -145,10 +150,10 @@ func (p *Plane) laneFor(in *intake, r *route) *lane {
 	if l := in.lanes[r]; l != nil {
 		return l
 	}
-	if p.counters[r.id] == nil {
-		p.counters[r.id] = new(routeCounters)
+	if p.counters[r.name] == nil {
+		p.counters[r.name] = new(routeCounters)
 	}
-	l := &lane{route: r, intake: in, counters: p.counters[r.id], trial: p.standing == Trial && p.base.routes[r.id] != r}
+	l := &lane{route: r, intake: in, counters: p.counters[r.name], trial: p.standing == Trial && p.base.routes[r.id] != r}
 	for _, b := range r.bindings {
 		l.destinations = append(l.destinations, p.sessions[b.destination])
 	}

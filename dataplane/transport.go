@@ -69,6 +69,9 @@ type Traits struct {
 	MemoryBudget int
 	// ReconnectDelay doubles up to ReconnectMaxDelay.
 	ReconnectDelay, ReconnectMaxDelay time.Duration
+
+	// patient is true for the outbox, which drops nothing however long it is kept waiting.
+	patient bool
 }
 
 // Overflow says what to do with a message for which there is no memory.
@@ -91,6 +94,8 @@ type Subscription struct {
 	QoS byte
 	// Filter is nil for a stream whose messages may have any topic.
 	Filter Filter
+	// Example, if set, is a topic that Filter matches. Staging follows it to find loops.
+	Example string
 	// Settings are the transport's own. A change to them subscribes again.
 	Settings config.Options
 }

@@ -99,9 +99,10 @@ func (p *Plane) judgeTrial() {
 	verdict.Converged = verdict.Reason == ""
 	for _, r := range plan.routes {
 		if p.running.routes[r.id] != p.base.routes[r.id] && !found.proven[r.id] {
-			verdict.Unproven = append(verdict.Unproven, r.id)
+			verdict.Unproven = append(verdict.Unproven, r.name)
 		}
 	}
+	verdict.Unproven = slices.Compact(verdict.Unproven)
 	t.decide(p, verdict)
 }
 
@@ -187,7 +188,7 @@ func (f *feed) oldestOn(l *lane) *delivery {
 }
 
 func (t *trial) judgeLane(l *lane, oldest *delivery, now, pendingLimit time.Duration, found *findings) {
-	id, stalled := l.route.id, l.stillFor(now) > trialStall
+	id, stalled := l.route.name, l.stillFor(now) > trialStall
 	cause := "its destination is not answering" + unreachable([]*lane{l})
 	failing := l.onTrial() && l.failing > 0
 	switch {
@@ -202,7 +203,7 @@ func (t *trial) judgeLane(l *lane, oldest *delivery, now, pendingLimit time.Dura
 	in, before := l.intake, t.before[l.intake.session]
 	window, held := uint64(in.traits.ReceiveWindow), in.position-max(oldest.arrival.position, before.position)
 	crowded := window > 0 && 2*(held+1) >= window && held > 0 || 2*(in.bytes-before.bytes) >= in.traits.MemoryBudget
-	if crowded && (failing || stalled) {
+	if crowded && !in.traits.patient && (failing || stalled) {
 		note(&found.doom, "route %q holds messages that fill half of its source's window: %s", id, cause)
 	}
 }

@@ -142,7 +142,11 @@ func (b burial) letter() DeadLetter {
 	}
 	letter.CorrelationID, _ = m.Header(HeaderCorrelationID)
 	if b.lane != nil {
-		letter.RouteID, letter.SourceID = b.lane.route.id, b.lane.route.receiverID
+		letter.RouteID, letter.SourceID = b.lane.route.name, b.lane.route.receiverID
+		letter.SessionID, letter.BindingID = b.lane.route.spec.Receiver.SessionID, b.lane.route.onlyBinding
+	}
+	if stored := b.arrival.origin; b.lane == nil && stored != nil {
+		letter.RouteID, letter.BindingID = splitQueueName(stored.queue)
 	}
 	if b.binding != nil {
 		letter.BindingID = b.binding.id

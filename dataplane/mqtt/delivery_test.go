@@ -44,7 +44,8 @@ func TestPropertiesAreForwarded(t *testing.T) {
 	got := f.awaitReceived(1)[0]
 	p := got.Properties
 	if got.Topic != "out/{eu}" || p.ContentType != "text/plain" || !bytes.Equal(p.CorrelationData, []byte{0, 255}) ||
-		p.ResponseTopic != "reply" || *p.PayloadFormat != 1 || *p.MessageExpiry > 100 || !reflect.DeepEqual(p.User, pairs) {
+		p.ResponseTopic != "reply" || *p.PayloadFormat != 1 || *p.MessageExpiry > 100 || len(p.User) != 4 ||
+		!reflect.DeepEqual(p.User[:3], pairs) || p.User[3].Key != dataplane.HeaderTrail {
 		t.Errorf("got %s %+v", got.Topic, p)
 	}
 }

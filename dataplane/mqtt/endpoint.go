@@ -93,6 +93,7 @@ func (e *endpoint) Traits() dataplane.Traits {
 	}
 	t := dataplane.Traits{
 		Identity:          e.clientID + " at " + strings.Join(addresses, ","),
+		Place:             "mqtt " + strings.Join(addresses, ","),
 		Claim:             e.clientID,
 		Retention:         time.Duration(e.sessionExpiry()) * time.Second,
 		Redelivers:        e.mode.Durable() && !e.cleanStart(),
@@ -122,7 +123,7 @@ func (e *endpoint) Subscriptions(r *config.Receiver) ([]dataplane.Subscription, 
 			return nil, fmt.Errorf("every member would get each message of %q: write it as %q, or make the session exclusive",
 				topic.Topic, sharePrefix+"cohort/"+topic.Topic)
 		}
-		subs[i] = dataplane.Subscription{Key: topic.Topic, QoS: byte(topic.QoS), Filter: f}
+		subs[i] = dataplane.Subscription{Key: topic.Topic, QoS: byte(topic.QoS), Filter: f, Example: f.example()}
 	}
 	return subs, nil
 }

@@ -212,3 +212,15 @@ func packProperties(m *dataplane.Message) ([]byte, error) {
 	}
 	return p.Pack(packets.PUBLISH)
 }
+
+// appendTrail adds the loop trail as a last user property, with no allocation since nearly every message has one.
+func appendTrail(properties []byte, d *dataplane.Dispatch) []byte {
+	b := binary.BigEndian.AppendUint16(append(properties, packets.PropUser), uint16(len(dataplane.HeaderTrail)))
+	b = append(append(b, dataplane.HeaderTrail...), 0, 0)
+	start := len(b)
+	if b = d.AppendTrail(b); len(b) == start {
+		return properties
+	}
+	binary.BigEndian.PutUint16(b[start-2:], uint16(len(b)-start))
+	return b
+}

@@ -16,8 +16,8 @@ const writeChunk = 128 << 10
 // sender is the state of a connection's publishes.
 type sender struct {
 	// Only Send uses these. unacked are the QoS 0 messages in buffer.
-	buffer  []byte
-	unacked []*dataplane.Dispatch
+	buffer, properties []byte
+	unacked            []*dataplane.Dispatch
 	// mayHaveStale is true until a resumed session's unfinished QoS 2 exchanges have been released.
 	mayHaveStale bool
 
@@ -77,8 +77,9 @@ func (c *conn) prepare(d *dataplane.Dispatch) (outbound, error) {
 		topic: d.Address, payload: d.Message.Payload,
 		qos: min(byte(settings.QoS), c.limits.maxQoS), retain: valueOr(settings.Retain, d.Message.Retain),
 	}
-	var err error
-	switch p.properties, err = packProperties(d.Message); {
+	properties, err := packProperties(d.Message)
+	c.properties = appendTrail(append(c.properties[:0], properties...), d)
+	switch p.properties = c.properties; {
 	case err != nil:
 		return p, dataplane.Rejected(dataplane.CodeInvalidPayload, err)
 	case p.qos == 0 && settings.QoS > 0:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -118,4 +119,13 @@ func (f *filter) Capture(topic string, n int) string {
 		}
 	}
 	return topic
+}
+
+// example is a topic that the filter matches.
+func (f *filter) example() string {
+	levels := slices.Clone(f.levels)
+	if f.rest {
+		levels = append(levels, "+")
+	}
+	return strings.ReplaceAll(strings.Join(levels, "/"), "+", "x")
 }

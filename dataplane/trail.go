@@ -1,0 +1,93 @@
+package dataplane
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// A trail is the header that stops loops. It holds a checksum of the payload, and
+// for each route passed a mark of the route and one of the place and topic where
+// it found the message. A message is dropped when it meets a route again, or is
+// about to be sent back to where it was found.
+//
+// Marks are salted by cohort, since localhost is another broker at every site.
+// The checksum voids a trail that an application has copied onto a new message.
+const (
+	checksumSize = 4
+	markSize     = 8
+	hopSize      = 2 * markSize
+	maxHops      = 32
+)
+
+var (
+	trailEncoding = base64.RawURLEncoding
+	castagnoli    = crc32.MakeTable(crc32.Castagnoli)
+	failTooFar    = &Failure{CategoryRejected, CodeLoop, fmt.Errorf("the message has crossed %d routes, and is probably in a loop", maxHops)}
+)
+
+// trail is a delivery's part in one.
+type trail struct {
+	// before holds the hops that the message came with.
+	before []byte
+	// route and found are the marks of this hop; route is zero when it adds none.
+	route, found uint64
+}
+
+func markOf(salt, name string) uint64 {
+	if name == "" {
+		return 0
+	}
+	return xxhash.Sum64String(salt+"\x00"+name) | 1
+}
+
+func markAt(place uint64, topic string) uint64 { return place ^ xxhash.Sum64String(topic) }
+
+func (t *trail) begin(r *route, m *Message) *Failure {
+	*t = trail{route: r.mark, found: markAt(r.sourcePlace, m.Topic)}
+	if len(m.Headers) == 0 {
+		return nil
+	}
+	text, _ := m.Header(HeaderTrail)
+	raw, err := trailEncoding.DecodeString(text)
+	if err != nil || len(raw)%hopSize != checksumSize || binary.BigEndian.Uint32(raw) != crc32.Checksum(m.Payload, castagnoli) {
+		return nil
+	}
+	switch t.before = raw[checksumSize:]; {
+	case t.has(0, r.mark):
+		return failLooped
+	case len(t.before) >= maxHops*hopSize:
+		return failTooFar
+	}
+	return nil
+}
+
+func (t *trail) has(offset int, mark uint64) bool {
+	for hop := range slices.Chunk(t.before, hopSize) {
+		if binary.BigEndian.Uint64(hop[offset:]) == mark {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *trail) visited(place uint64, topic string) bool {
+	return len(t.before) > 0 && place != 0 && t.has(markSize, markAt(place, topic))
+}
+
+// AppendTrail appends the value that a transport with a Place must send as
+// HeaderTrail, after the message's own headers. It appends nothing when there is none to send.
+func (d *Dispatch) AppendTrail(b []byte) []byte {
+	t := &d.delivery.trail
+	if t.route == 0 || d.binding.place == 0 {
+		return b
+	}
+	raw := make([]byte, 0, checksumSize+4*hopSize)
+	raw = binary.BigEndian.AppendUint32(raw, crc32.Checksum(d.Message.Payload, castagnoli))
+	raw = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(raw, t.before...), t.route), t.found)
+	return trailEncoding.AppendEncode(b, raw)
+}
