@@ -162,13 +162,19 @@ func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err erro
 	n.plane, err = dataplane.New(dataplane.Options{
 		CredentialsDir: n.opts.CredentialsDir,
 		MemberID:       n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: deadLetters{n.store}, Logger: n.log,
-		Outbox: outbox{n.store.Outbox()},
+		Outbox:    outbox{n.store.Outbox()},
 		Ownership: ownership{n.member.Holder()},
+		CohortID:  func() string { return n.member.Status().CohortID },
+		UpToDate: func() bool {
+			s := n.member.Status()
+			return s.Quorum && s.CaughtUp && s.Rollout.Final() && s.RunningVersion == s.ConfirmedVersion
+		},
 	})
 	if err != nil {
 		return err
 	}
-	versions.plane = n.plane
+	// Plans that will run must come from the plane that has the stores.
+	versions.plane, n.builder.plane = n.plane, n.plane
 	n.file.admission = admission{n.builder, n.member}
 	return nil
 }
