@@ -3,11 +3,12 @@ package main
 import (
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/mqtt"
+	"github.com/cohort-bridge/cohort/dataplane/processors"
 )
 
 // plugins lists the protocols and processors that this binary has.
 func plugins() []dataplane.Plugin {
-	return []dataplane.Plugin{
+	return append(processors.All(),
 		mqtt.Transport(),
-	}
+	)
 }

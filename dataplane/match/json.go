@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -68,21 +69,35 @@ var stepSyntax = regexp.MustCompile(`^(?:\.([^.\[\]*]+)|\['([^']+)'\]|\["([^"]+)
 // ParsePath reads the part of JSONPath that names a single value: $, $.a.b, $.a[0] and $['a.b'].
 func ParsePath(text string) (Path, error) {
 	var p Path
-	var escaped []string
 	rest, ok := strings.CutPrefix(text, "$")
 	for ok && rest != "" {
 		found := stepSyntax.FindStringSubmatch(rest)
 		if ok = found != nil && len(p.Steps) < MaxDepth; ok {
-			key := strings.Join(found[1:], "")
-			p.Steps, escaped = append(p.Steps, Step{key, found[4] != ""}), append(escaped, gjson.Escape(key))
+			p = p.Then(Step{strings.Join(found[1:], ""), found[4] != ""})
 			rest = rest[len(found[0]):]
 		}
 	}
 	if !ok {
 		return Path{}, errors.New("write a path to one value, such as $.a.b, $.list[0] or $['a.b'], with no wildcard, slice or filter")
 	}
-	p.query = strings.Join(escaped, ".")
 	return p, nil
+}
+
+// Then is the path one step further down.
+func (p Path) Then(step Step) Path {
+	if len(p.Steps) > 0 {
+		p.query += "."
+	}
+	return Path{append(slices.Clip(p.Steps), step), p.query + gjson.Escape(step.Key)}
+}
+
+// CanHoldFields reports whether the value is an object, an array, null or absent.
+func (p Path) CanHoldFields(payload []byte) bool {
+	if start := bytes.TrimSpace(payload); len(p.Steps) == 0 && len(start) > 0 {
+		return start[0] == '{' || start[0] == '[' || start[0] == 'n' // without the copy that Get would make
+	}
+	kind := p.Get(payload).Type
+	return kind == gjson.JSON || kind == gjson.Null
 }
 
 // Get finds the value in a payload that passed CheckJSON.

@@ -20,17 +20,11 @@ type Fields interface {
 
 // Matcher holds conditions that must all be true. It is safe for concurrent use.
 type Matcher struct {
-	envelope []envelopeCondition
-	payload  []payloadCondition
+	envelope, payload []condition
 }
 
-type envelopeCondition struct {
-	header string // empty for the subject
-	holds  predicate
-}
-
-type payloadCondition struct {
-	path  Path
+type condition struct {
+	field Field
 	holds predicate
 }
 
@@ -50,21 +44,13 @@ func (m *Matcher) add(c config.Condition) error {
 	if err != nil {
 		return err
 	}
-	switch header := strings.TrimPrefix(c.Field, "header."); {
-	case c.Field == "subject":
-		m.envelope = append(m.envelope, envelopeCondition{holds: holds})
-	case strings.HasPrefix(c.Field, "$"):
-		path, err := ParsePath(c.Field)
-		if err != nil {
-			return err
-		}
-		m.payload = append(m.payload, payloadCondition{path, holds})
-	case header == "":
-		return errors.New("the field names no header")
-	default:
-		m.envelope = append(m.envelope, envelopeCondition{header, holds})
+	field, err := ParseField(c.Field)
+	if field.path != nil {
+		m.payload = append(m.payload, condition{field, holds})
+	} else {
+		m.envelope = append(m.envelope, condition{field, holds})
 	}
-	return nil
+	return err
 }
 
 // Match reports whether every condition holds. A payload that is not JSON meets no condition on the payload.
@@ -76,29 +62,48 @@ func (m *Matcher) Match(fields Fields, payload []byte) bool {
 // Test is Match, with the error of CheckJSON when the answer depends on a
 // payload that cannot be read. It looks at the payload only if all else holds.
 func (m *Matcher) Test(fields Fields, payload []byte) (bool, error) {
-	for _, c := range m.envelope {
-		if !c.holds(c.read(fields)) {
-			return false, nil
+	fails := func(c condition) bool { return !c.holds(c.field.Get(fields, payload)) }
+	if slices.ContainsFunc(m.envelope, fails) {
+		return false, nil
+	}
+	if len(m.payload) > 0 {
+		if err := CheckJSON(payload); err != nil {
+			return false, err
 		}
 	}
-	if !m.ReadsPayload() {
-		return true, nil
-	}
-	if err := CheckJSON(payload); err != nil {
-		return false, err
-	}
-	return !slices.ContainsFunc(m.payload, func(c payloadCondition) bool { return !c.holds(c.path.Get(payload)) }), nil
+	return !slices.ContainsFunc(m.payload, fails), nil
 }
 
-// ReadsPayload reports whether any condition is on the payload.
-func (m *Matcher) ReadsPayload() bool { return len(m.payload) > 0 }
+// Field names a header, a value in the payload or, when it is zero, the subject.
+type Field struct {
+	header string
+	path   *Path
+}
 
-func (c envelopeCondition) read(fields Fields) gjson.Result {
-	if c.header == "" {
-		subject := fields.SubjectOrTopic()
-		return gjson.Result{Type: gjson.String, Str: subject}
+// ParseField reads subject, a JSON path, header.NAME or a bare NAME.
+func ParseField(text string) (Field, error) {
+	switch header := strings.TrimPrefix(text, "header."); {
+	case text == "subject":
+		return Field{}, nil
+	case strings.HasPrefix(text, "$"):
+		path, err := ParsePath(text)
+		return Field{path: &path}, err
+	case header == "":
+		return Field{}, errors.New("the field names no header")
+	default:
+		return Field{header: header}, nil
 	}
-	if value, ok := fields.Header(c.header); ok {
+}
+
+// Get reads the field. A subject or header comes as a string with no Raw.
+func (f Field) Get(fields Fields, payload []byte) gjson.Result {
+	switch {
+	case f.path != nil:
+		return f.path.Get(payload)
+	case f.header == "":
+		return gjson.Result{Type: gjson.String, Str: fields.SubjectOrTopic()}
+	}
+	if value, ok := fields.Header(f.header); ok {
 		return gjson.Result{Type: gjson.String, Str: value}
 	}
 	return gjson.Result{}
