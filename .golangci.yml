@@ -56,6 +56,7 @@ linters:
           files: ["**/rollout/**", "**/fsm/**", "**/coordinator/**", "**/dataplane/**", "!$test"]
           deny:
             - { pkg: github.com/cohort-bridge/cohort/simulations, desc: only commands and tests use the harness }
+            - { pkg: github.com/cohort-bridge/cohort/coordinator/api/apitest, desc: only tests check replies }
         commands:
           files: ["$all", "!**/cmd/**"]
           deny:

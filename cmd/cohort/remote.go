@@ -17,6 +17,7 @@ type remote struct {
 	addrs   []string
 	dataDir string
 	json    bool
+	trust   trust
 }
 
 // attach gives cmd the shared flags, and makes it run with a client.
@@ -24,6 +25,7 @@ func (r *remote) attach(cmd *cobra.Command, run func(admin *client.Admin, args [
 	flags := cmd.Flags()
 	flags.StringSliceVar(&r.addrs, "addr", []string{"127.0.0.1:8080"}, "admin `addresses` of one or more members, tried in turn")
 	flags.StringVar(&r.dataDir, "data-dir", defaultDataDir, "`directory` that holds a generated admin key, when $"+adminKeyVariable+" is not set")
+	r.trust.addFlags(flags)
 	bindEnvironment(flags)
 	flags.BoolVar(&r.json, "json", false, "print the result as JSON")
 
@@ -32,14 +34,18 @@ func (r *remote) attach(cmd *cobra.Command, run func(admin *client.Admin, args [
 		if err != nil {
 			return err
 		}
-		admin, err := client.NewAdmin(client.Options{Addrs: r.addrs, APIKey: key})
+		transport, err := r.trust.transport()
+		if err != nil {
+			return err
+		}
+		admin, err := client.NewAdmin(client.Options{Addrs: r.addrs, APIKey: key, Transport: transport})
 		if err != nil {
 			return fmt.Errorf("--addr: %w", err)
 		}
 		err = run(admin, args)
 		refusal, refused := errors.AsType[*client.Error](err)
 		switch {
-		case refused && refusal.StatusCode == http.StatusUnauthorized:
+		case refused && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusTooManyRequests):
 			return fmt.Errorf("%s refused the admin key from %s: set %s to a key that the member has", refusal.Addr, source, adminKeyVariable)
 		case !refused && errors.Is(err, client.ErrUnavailable):
 			return fmt.Errorf("%w\nCheck that a member is running, and that --addr names its admin listener", err)

@@ -48,7 +48,9 @@ type Options struct {
 	Rollouts Rollouts
 	Observer Observer
 	Keys     Keyring
-	Logger   *slog.Logger
+	// AllowsOrigin, unless nil, says which sites' pages may call.
+	AllowsOrigin func(origin string) bool
+	Logger       *slog.Logger
 }
 
 type admin struct{ Options }

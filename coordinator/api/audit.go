@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 )
 
 // Outcome is how an audited action ended.
@@ -75,7 +77,7 @@ func (a admin) audited(e endpoint) http.Handler {
 	wildcard, _, _ = strings.Cut(wildcard, "}")
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		event := &AuditEvent{Action: e.action, Actor: actor(r), ResourceID: r.PathValue(wildcard)}
-		event.Add(slog.String("client_addr", clientAddr(r)))
+		event.Add(caller(w, r)...)
 		recorder := &statusRecorder{ResponseWriter: w}
 		// Deferred, so that a reply that is aborted halfway is audited too.
 		ended := OutcomeFailure
@@ -102,10 +104,13 @@ func outcomeOf(status int) Outcome {
 	}
 }
 
-// clientAddr is for display only: a caller can put anything in X-Forwarded-For.
-func clientAddr(r *http.Request) string {
+// caller says where a request came from, for display only: it can put anything in X-Forwarded-For.
+func caller(w http.ResponseWriter, r *http.Request) []slog.Attr {
 	first, _, _ := strings.Cut(r.Header.Get("X-Forwarded-For"), ",")
-	return clip(cmp.Or(strings.TrimSpace(first), r.RemoteAddr))
+	return []slog.Attr{
+		slog.String("client_addr", clip(cmp.Or(strings.TrimSpace(first), r.RemoteAddr))),
+		slog.String("correlation_id", w.Header().Get(wire.CorrelationHeader)),
+	}
 }
 
 // statusRecorder notes the status of a reply.

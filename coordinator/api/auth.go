@@ -5,9 +5,14 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"log/slog"
+	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 )
@@ -43,11 +48,28 @@ type Keyring interface {
 	Keys() []Key
 }
 
+// Callers without a key must not be able to fill the disk with audit events.
+const (
+	refusalsAuditedPerSecond = 10
+	refusalsAuditedAtOnce    = 100
+)
+
 // guard lets in only requests that carry a key.
 type guard struct {
-	realm  string
-	keys   Keyring
-	logger *slog.Logger
+	realm    string
+	keys     Keyring
+	logger   *slog.Logger
+	throttle *throttle
+	auditing *rate.Limiter
+	// unaudited counts the refusals since the last that was audited.
+	unaudited atomic.Uint64
+}
+
+func newGuard(realm string, opts Options) *guard {
+	return &guard{
+		realm: realm, keys: opts.Keys, logger: opts.Logger, throttle: newThrottle(),
+		auditing: rate.NewLimiter(refusalsAuditedPerSecond, refusalsAuditedAtOnce),
+	}
 }
 
 type actorContextKey struct{}
@@ -58,7 +80,7 @@ func actor(r *http.Request) string {
 	return name
 }
 
-func (g guard) require(scope Scope, next http.Handler) http.Handler {
+func (g *guard) require(scope Scope, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		secret := presentedKey(r)
 		digest := sha256.Sum256([]byte(secret))
@@ -66,14 +88,36 @@ func (g guard) require(scope Scope, next http.Handler) http.Handler {
 		at := slices.IndexFunc(keys, func(key Key) bool {
 			return subtle.ConstantTimeCompare(key.digest[:], digest[:]) == 1 && key.Scope >= scope
 		})
+		host, _, _ := net.SplitHostPort(r.RemoteAddr)
 		if secret == "" || at < 0 {
-			g.logger.Warn("refused a request without a valid key", "event", "auth.failure", "realm", g.realm, "client_addr", r.RemoteAddr)
-			w.Header().Set("WWW-Authenticate", `Bearer realm="`+g.realm+`"`)
-			refuse(w, http.StatusUnauthorized, "missing or wrong API key: send it as %s or as Authorization: Bearer", wire.KeyHeader)
+			g.turnAway(w, r, g.throttle.fail(host))
 			return
 		}
+		// A valid key always passes, or anyone behind the same proxy could lock operators out.
+		g.throttle.forgive(host)
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), actorContextKey{}, keys[at].Name)))
 	})
+}
+
+func (g *guard) turnAway(w http.ResponseWriter, r *http.Request, throttled bool) {
+	event := AuditEvent{Action: "auth.failure", Actor: r.RemoteAddr, ResourceID: g.realm, Outcome: OutcomeFailure, Detail: caller(w, r)}
+	if throttled {
+		event.Action = "auth.throttled"
+		w.Header().Set("Retry-After", strconv.Itoa(int(failureWindow.Seconds())))
+		refuse(w, http.StatusTooManyRequests, "too many missing or wrong API keys from this address: send a valid one")
+	} else {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="`+g.realm+`"`)
+		refuse(w, http.StatusUnauthorized, "missing or wrong API key: send it as %s or as Authorization: Bearer", wire.KeyHeader)
+	}
+	if !g.auditing.Allow() {
+		g.unaudited.Add(1)
+		return
+	}
+	event.Add(slog.String("endpoint", r.Pattern))
+	if skipped := g.unaudited.Swap(0); skipped > 0 {
+		event.Add(slog.Uint64("refusals_not_audited", skipped))
+	}
+	event.Write(r.Context(), g.logger)
 }
 
 func presentedKey(r *http.Request) string {

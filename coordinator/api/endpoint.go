@@ -25,6 +25,7 @@ type endpoint struct {
 
 func (a admin) endpoints() []endpoint {
 	return slices.Concat(
+		openAPIEndpoints(),
 		a.configEndpoints(),
 		a.rolloutEndpoints(),
 	)
@@ -33,10 +34,10 @@ func (a admin) endpoints() []endpoint {
 // NewAdminServer returns the server of the admin listener.
 func NewAdminServer(opts Options) *http.Server {
 	a := admin{opts}
-	guard := guard{realm: "cohort-admin", keys: opts.Keys, logger: opts.Logger}
+	guard := newGuard("cohort-admin", opts)
 	mux := http.NewServeMux()
 	for _, e := range a.endpoints() {
 		mux.Handle(e.method+" "+wire.AdminPath+e.path, guard.require(cmp.Or(e.scope, ScopeAdmin), a.audited(e)))
 	}
-	return newServer(mux, opts.Logger)
+	return newServer(mux, opts)
 }

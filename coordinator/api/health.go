@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
@@ -39,6 +40,8 @@ type Snapshot struct {
 	Roster []string
 	Member coordinator.Status
 	Plane  dataplane.Status
+	// CertificateExpiry is zero for listeners without TLS.
+	CertificateExpiry time.Time
 	// FileProblem says why the member's config file is not what runs.
 	FileProblem string
 	// RestartRequired lists the keys whose new values wait for a restart.

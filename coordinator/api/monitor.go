@@ -12,7 +12,7 @@ type monitor struct{ observer Observer }
 // NewMonitorServer returns the server of the monitor listener.
 func NewMonitorServer(opts Options) *http.Server {
 	m := monitor{opts.Observer}
-	guard := guard{realm: "cohort-monitor", keys: opts.Keys, logger: opts.Logger}
+	guard := newGuard("cohort-monitor", opts)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+wire.MonitorPath+"/health", m.health)
 	mux.HandleFunc("GET "+wire.MonitorPath+"/live", m.live)
@@ -22,7 +22,7 @@ func NewMonitorServer(opts Options) *http.Server {
 	mux.HandleFunc("GET /livez", m.livez)
 	mux.HandleFunc("GET /readyz", m.readyz)
 	mux.HandleFunc("GET /startupz", m.startupz)
-	return newServer(mux, opts.Logger)
+	return newServer(mux, opts)
 }
 
 // verdict answers 200 with pass, or 503 with fail.

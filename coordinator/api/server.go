@@ -2,11 +2,14 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
@@ -16,23 +19,28 @@ import (
 const maxWait = 5 * time.Minute
 
 // newServer bounds what a slow or idle client can hold.
-func newServer(handler http.Handler, logger *slog.Logger) *http.Server {
+func newServer(mux *http.ServeMux, opts Options) *http.Server {
 	return &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			header := w.Header()
-			header.Set("Cache-Control", "no-store")
-			header.Set("Referrer-Policy", "no-referrer")
-			header.Set("X-Content-Type-Options", "nosniff")
-			header.Set("X-Frame-Options", "DENY")
-			handler.ServeHTTP(w, r)
-		}),
+		Handler:           withHeaders(withCORS(opts.AllowsOrigin, withJSONMisses(mux))),
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		WriteTimeout:      maxWait + time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ErrorLog:          log.New(serverLog{opts.Logger}, "", 0),
 	}
+}
+
+// serverLog takes what an http.Server has to say.
+type serverLog struct{ logger *slog.Logger }
+
+func (s serverLog) Write(line []byte) (int, error) {
+	level, text := slog.LevelWarn, strings.TrimSpace(string(line))
+	if strings.HasPrefix(text, "http: TLS handshake error") {
+		level = slog.LevelDebug // every TCP health check causes one
+	}
+	s.logger.Log(context.Background(), level, text)
+	return len(line), nil
 }
 
 func reply(w http.ResponseWriter, status int, body any) {

@@ -3,6 +3,7 @@ package node_test
 import (
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func TestRefusedPostsChangeNothing(t *testing.T) {
 		"unknown key":      {body: edit("bindings: [forward]", "bindings: [forward], polcy: {}"), status: 422, says: `did you mean \"policy\"`},
 		"dangling id":      {body: edit("receiver_id: in", "receiver_id: nowhere"), status: 422, says: "nowhere"},
 		"unbuildable":      {body: edit("address: out", `address: "out/{match.3}"`), status: 422, says: "match.3"},
-		"unhonoured key":   {body: good + "http: {cors_origins: 'https://a.test'}", status: 422, says: "cors_origins"},
+		"any origin":       {body: good + "http: {cors_origins: '*'}", status: 422, says: "cors_origins"},
 		"roster":           {body: edit("id: test,", "id: test, cluster: {members: [z]}"), status: 422, says: "cannot change the roster"},
 		"too large":        {body: good + "#" + strings.Repeat("x", 4<<20), status: 413, says: "4 MiB"},
 		"client id":        {body: edit("client_id: bridge", "client_id: other"), status: 409, says: "durable_session_identity"},
@@ -122,7 +123,8 @@ func TestKeys(t *testing.T) {
 	opens := func(key string) (admin, monitor bool) {
 		adminStatus, _ := request(t, "GET", m.AdminAddr()+"/api/v1/admin/config", "", "Authorization", "Bearer "+key)
 		monitorStatus, _ := request(t, "GET", m.MonitorAddr()+"/api/v1/monitor/deephealth", "", "X-API-Key", key)
-		return adminStatus != http.StatusUnauthorized, monitorStatus != http.StatusUnauthorized
+		refusals := []int{http.StatusUnauthorized, http.StatusTooManyRequests}
+		return !slices.Contains(refusals, adminStatus), !slices.Contains(refusals, monitorStatus)
 	}
 	check := func(want map[string][2]bool) {
 		t.Helper()

@@ -82,16 +82,11 @@ func (b *builder) stage(document *config.Document) (*dataplane.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	var problems config.Problems
-	cfg := plan.Config()
-	if cfg.HTTP.TLSCertFile != "" {
-		problems = append(problems, cfg.Problem("http.tls_cert_file", "the listeners do not speak TLS: remove the key, and put a TLS proxy before them"))
-	}
-	if cfg.HTTP.CORSOrigins != "" {
-		problems = append(problems, cfg.Problem("http.cors_origins", "the listeners do not answer cross-origin calls: remove the key"))
-	}
-	if len(problems) > 0 {
-		return nil, problems
+	// Checked now, or the fault would wait for the next restart.
+	if _, err := loadCertificate(plan.Config().HTTP, nil); err != nil {
+		problem := plan.Config().Problem("http.tls_cert_file", "%v", err)
+		problem.Local = true
+		return nil, config.Problems{problem}
 	}
 	return plan, nil
 }

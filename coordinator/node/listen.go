@@ -2,10 +2,13 @@ package node
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/cohort-bridge/cohort/dataplane/config"
@@ -31,7 +34,17 @@ func (n *Node) listen(name, addr string) (net.Listener, error) {
 		_ = listener.Close() // its server has done so, if it got one
 		return nil
 	})
+	if n.certificate != nil {
+		return tls.NewListener(listener, n.certificate.tlsConfig()), nil
+	}
 	return listener, nil
+}
+
+// allowsOrigin follows the running config.
+func (n *Node) allowsOrigin(origin string) bool {
+	return origin != "" && slices.ContainsFunc(strings.Split(n.running.Load().HTTP.CORSOrigins, ","), func(allowed string) bool {
+		return strings.EqualFold(strings.TrimSpace(allowed), origin)
+	})
 }
 
 // explainListen adds the fix to the failure to open a listener.

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cohort-bridge/cohort/coordinator/api/apitest"
 	"github.com/cohort-bridge/cohort/coordinator/api/client"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/coordinator/node"
@@ -75,7 +76,7 @@ func (m *member) booted() *member {
 }
 
 func (m *member) as(key string) *client.Admin {
-	admin, err := client.NewAdmin(client.Options{Addrs: []string{m.AdminAddr()}, APIKey: key})
+	admin, err := client.NewAdmin(client.Options{Addrs: []string{m.AdminAddr()}, APIKey: key, Transport: apitest.Transport(m.t, http.DefaultTransport)})
 	must(m.t, err)
 	return admin
 }
@@ -126,7 +127,7 @@ func request(t *testing.T, method, url, body string, headers ...string) (int, st
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := apitest.Transport(t, http.DefaultTransport).RoundTrip(req)
 	must(t, err)
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)

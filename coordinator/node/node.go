@@ -27,8 +27,10 @@ type Node struct {
 	// initial is the config that the listeners were opened for.
 	initial *config.Config
 	roster  map[string]string
-	keys    keyring
-	file    configFile
+	// certificate is nil without TLS.
+	certificate *certificate
+	keys        keyring
+	file        configFile
 
 	adminAddr, monitorAddr net.Addr
 	plane                  *dataplane.Plane
@@ -101,6 +103,7 @@ func (n *Node) run(ctx context.Context) error {
 		}
 		return err
 	}
+	settled := lastSettled(n.member.Status())
 	n.phase.Store(int32(api.Running))
 	close(n.booted)
 
@@ -113,6 +116,7 @@ func (n *Node) run(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}()
+	go n.member.EachOutcome(context.WithoutCancel(ctx), settled, n.auditOutcome)
 	n.file.follow(ctx, n.running.Load)
 	return n.member.Err()
 }
@@ -173,5 +177,12 @@ func (o observer) Observe() api.Snapshot {
 	if bound.monitor != wanted.monitor {
 		now.RestartRequired = append(now.RestartRequired, "http.monitor_addr")
 	}
+	if o.initial.HTTP.TLSCertFile != now.Config.HTTP.TLSCertFile {
+		now.RestartRequired = append(now.RestartRequired, "http.tls_cert_file")
+	}
+	if o.initial.HTTP.TLSKeyFile != now.Config.HTTP.TLSKeyFile {
+		now.RestartRequired = append(now.RestartRequired, "http.tls_key_file")
+	}
+	now.CertificateExpiry = o.certificate.expiry()
 	return now
 }

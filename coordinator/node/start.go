@@ -30,6 +30,9 @@ func (n *Node) open() (err error) {
 		return err
 	}
 
+	if n.certificate, err = loadCertificate(n.initial.HTTP, n.log); err != nil {
+		return err
+	}
 	addrs := n.addresses(n.initial)
 	adminListener, err := n.listen("admin", addrs.admin)
 	if err != nil {
@@ -63,11 +66,12 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	servers := api.Options{Configs: n.file.admission, Rollouts: n.member, Observer: observer{n}, Keys: &n.keys, Logger: n.log}
+	servers.AllowsOrigin = n.allowsOrigin
 	n.serve("monitor", api.NewMonitorServer(servers), monitorListener)
 	n.serve("admin", api.NewAdminServer(servers), adminListener)
 
 	n.log.Info("listening", "event", "listening", "member", n.opts.MemberID,
-		"admin_addr", n.AdminAddr(), "monitor_addr", n.MonitorAddr(), "peer_addr", peerAddr)
+		"admin_addr", n.AdminAddr(), "monitor_addr", n.MonitorAddr(), "peer_addr", peerAddr, "tls", n.certificate != nil)
 	if !hasAdminKey(n.opts, n.running.Load().HTTP) {
 		n.log.Info("no admin key is set, so the admin API is on loopback with a generated key",
 			"key_file", filepath.Join(n.opts.DataDir, adminKeyFile))

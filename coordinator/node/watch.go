@@ -16,6 +16,8 @@ import (
 type fileWatcher struct {
 	path string
 	log  *slog.Logger
+	// target is where the path led before the file was last read.
+	target string
 	// notify is nil while only polling.
 	notify *fsnotify.Watcher
 }
@@ -34,8 +36,8 @@ func (w *fileWatcher) arm(mode config.WatchMode) {
 	if err == nil {
 		err = w.notify.Add(filepath.Dir(w.path))
 	}
-	if target, linkErr := filepath.EvalSymlinks(w.path); err == nil && linkErr == nil {
-		err = w.notify.Add(filepath.Dir(target))
+	if w.target, _ = filepath.EvalSymlinks(w.path); err == nil && w.target != "" {
+		err = w.notify.Add(filepath.Dir(w.target))
 	}
 	if err != nil {
 		w.log.Warn("cannot watch the config file; changes are noticed at config_watch.poll_interval", "file", w.path, "error", err)
@@ -49,7 +51,7 @@ func (w *fileWatcher) wait(ctx context.Context, settings config.ConfigWatch, wak
 	if w.notify != nil {
 		events, failures = w.notify.Events, w.notify.Errors
 	}
-	target, _ := filepath.EvalSymlinks(w.path)
+	target := w.target
 	poll := time.After(settings.PollInterval)
 	var quiet <-chan time.Time
 	for {

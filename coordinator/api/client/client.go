@@ -143,7 +143,7 @@ func (c *caller) send(ctx context.Context, base *url.URL, req request, reply any
 	}
 	refusal := &Error{Addr: base.Host, StatusCode: resp.StatusCode}
 	if json.Unmarshal(body, &refusal.Body) != nil || refusal.Body.Message == "" {
-		refusal.Body.Message = fmt.Sprintf("%s answered %s: is it the right listener of a Cohort member?", base.Host, resp.Status)
+		refusal.Body.Message = fmt.Sprintf("%s answered %s: is it the right listener of a Cohort member, and does it need https://?", base.Host, resp.Status)
 	}
 	return refusal
 }

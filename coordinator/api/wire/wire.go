@@ -25,6 +25,13 @@ const (
 	// IdempotencyHeader names a post, so that sending it again, to any member,
 	// answers with the rollout that it already started.
 	IdempotencyHeader = "Idempotency-Key"
+	// CorrelationHeader and TraceHeader are repeated in the reply, or made up
+	// for it. SpanHeader is always made up.
+	CorrelationHeader = "X-Correlation-ID"
+	TraceHeader       = "X-Trace-ID"
+	SpanHeader        = "X-Span-ID"
+	// MemberHeader names the member that a probe is meant for. Any other answers 421.
+	MemberHeader = "X-Cohort-Member"
 )
 
 // Error is the body of every refusal.
