@@ -123,7 +123,7 @@ func (d *decoder) unknownKey(p pair, s *schema, path string) {
 	} else if near := nearest(p.key, s.keys); near != "" {
 		hint = fmt.Sprintf("did you mean %q?", near)
 	}
-	d.problems.add(p.position, string(keyPath(path).key(key)), fmt.Sprintf("unknown key %q; %s", key, hint))
+	d.problems.add(p.position, string(keyPath(path).key(key)), fmt.Sprintf(unknownKeyText+"%q; %s", key, hint))
 }
 
 func (d *decoder) expect(n *node, kind nodeKind, path keyPath) bool {

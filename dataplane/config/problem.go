@@ -31,6 +31,11 @@ func (p Problem) Error() string {
 	return strings.Join(slices.DeleteFunc([]string{place, p.Path, p.Message}, func(s string) bool { return s == "" }), ": ")
 }
 
+const unknownKeyText = "unknown key "
+
+// UnknownKey reports whether the fault is a key that the format does not have.
+func (p Problem) UnknownKey() bool { return strings.HasPrefix(p.Message, unknownKeyText) }
+
 // Problems is every fault of a document, in file order.
 type Problems []Problem
 
