@@ -100,7 +100,7 @@ func (m *Member) rollOutSeed(ctx context.Context, f *follower) (fsm.Config, erro
 		return fsm.Config{}, err
 	}
 	f.vote(m.state.View().Candidate, rollout.Vote{})
-	if _, err := m.request(ctx, "", nil, *cmp.Or(f.attempt.verdict, f.owed)); err != nil {
+	if _, err := m.request(ctx, fsm.Command{Rollout: stamped(*cmp.Or(f.attempt.verdict, f.owed))}); err != nil {
 		return fsm.Config{}, err
 	}
 	f.owed = nil

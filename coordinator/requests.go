@@ -55,6 +55,9 @@ type Proposal struct {
 	ConfirmWindow time.Duration
 	// RequestID, unless empty, makes a repeat on any member get the first answer.
 	RequestID string
+	// Closes, unless nil, is the transaction that the rollout commits. It stays
+	// open if the proposal is refused.
+	Closes *fsm.Revision
 }
 
 // Propose starts a rollout, and returns it as soon as it is in the log. It works
@@ -63,10 +66,14 @@ func (m *Member) Propose(ctx context.Context, p Proposal) (rollout.Rollout, erro
 	if len(p.Document) > MaxDocumentBytes {
 		return rollout.Rollout{}, ErrTooLarge
 	}
-	result, err := m.request(ctx, p.RequestID, p.Document, rollout.Command{Propose: &rollout.Propose{
+	command := fsm.Command{RequestID: p.RequestID, Document: p.Document, Rollout: stamped(rollout.Command{Propose: &rollout.Propose{
 		Digest: p.Digest, Actor: p.Actor, IfVersion: p.IfVersion,
 		StageTimeout: cmp.Or(p.StageTimeout, DefaultStageTimeout), ConfirmWindow: p.ConfirmWindow,
-	}})
+	}})}
+	if p.Closes != nil {
+		command.Transaction = &fsm.TransactionChange{Close: p.Closes}
+	}
+	result, err := m.request(ctx, command)
 	switch {
 	case errors.Is(err, ErrBusy):
 		return rollout.Rollout{}, fmt.Errorf("%w: wait for rollout %d, or revert it", err, result.Generation)
@@ -80,15 +87,17 @@ func (m *Member) Propose(ctx context.Context, p Proposal) (rollout.Rollout, erro
 
 // Revert aborts or reverts a rollout that is not final, and returns it.
 func (m *Member) Revert(ctx context.Context, generation uint64, actor string) (rollout.Rollout, error) {
-	_, err := m.request(ctx, "", nil, rollout.Command{Cancel: &rollout.Cancel{Generation: generation, Actor: actor}})
+	_, err := m.request(ctx, fsm.Command{Rollout: stamped(rollout.Command{Cancel: &rollout.Cancel{Generation: generation, Actor: actor}})})
 	if err != nil {
 		return rollout.Rollout{}, fmt.Errorf("revert rollout %d: %w", generation, err)
 	}
 	return m.written(ctx, generation, rollout.Rollout.Final)
 }
 
-func (m *Member) request(ctx context.Context, id string, document []byte, c rollout.Command) (fsm.Result, error) {
-	result, err := m.submit(ctx, fsm.Command{RequestID: cmp.Or(id, rand.Text()), Rollout: stamped(c), Document: document})
+// request submits a command that takes effect once at most, and returns its refusal as an error.
+func (m *Member) request(ctx context.Context, c fsm.Command) (fsm.Result, error) {
+	c.RequestID = cmp.Or(c.RequestID, rand.Text())
+	result, err := m.submit(ctx, c)
 	if err == nil && result.Refusal != "" {
 		err = result.Refusal
 	}

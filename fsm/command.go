@@ -21,7 +21,8 @@ const (
 	ErrNotFormed rollout.Refusal = "the cohort has not formed yet"
 )
 
-// Command is one entry of the log. Exactly one of its pointers is set.
+// Command is one entry of the log. Exactly one of its pointers is set, except
+// that a Transaction may close with a Rollout.
 type Command struct {
 	// RequestID, if set, makes a retry return the first attempt's result. A
 	// member's own statements need none, since repeating one is harmless.
@@ -33,7 +34,9 @@ type Command struct {
 	Refound *Refound         `json:"refound,omitempty"`
 	Leases  *LeaseChange     `json:"leases,omitempty"`
 
-	// Document goes with Form and with a rollout's Propose.
+	Transaction *TransactionChange `json:"transaction,omitempty"`
+
+	// Document goes with Form, a rollout's Propose and a transaction's Patch.
 	Document []byte `json:"document,omitempty"`
 }
 

@@ -86,6 +86,10 @@ func (f *FSM) execute(c Command) Result {
 	switch {
 	case c.Form != nil:
 		err = next.form(*c.Form, c.Document)
+	case c.Transaction != nil:
+		if err = next.changeTransaction(*c.Transaction, c.Document); err == nil && c.Rollout != nil {
+			err = next.advance(*c.Rollout, c.Document)
+		}
 	case c.Rollout != nil:
 		err = next.advance(*c.Rollout, c.Document)
 	case c.Leases != nil:

@@ -69,6 +69,9 @@ type View struct {
 	// Leaving the roster adds one, and a finished adoption takes it off.
 	Departed []string `json:"departed"`
 
+	// Transaction is the latest that has not been closed. It may have expired.
+	Transaction Transaction `json:"transaction,omitzero"`
+
 	// Halted is why this member has stopped applying the log, if it has.
 	Halted error `json:"-"`
 

@@ -35,6 +35,14 @@ func (s *Store) Summary(ctx context.Context) (Summary, error) {
 // LocalSummary needs no quorum and may lag; it is for metrics and health.
 func (s *Store) LocalSummary() (Summary, error) { return s.machine.Summary() }
 
+// Count returns how many entries match.
+func (s *Store) Count(ctx context.Context, filter Filter) (int64, error) {
+	if err := s.group.CatchUp(ctx); err != nil {
+		return 0, err
+	}
+	return s.machine.Count(filter)
+}
+
 // Get returns one entry with its message.
 func (s *Store) Get(ctx context.Context, id string) (Entry, error) {
 	if err := s.group.CatchUp(ctx); err != nil {

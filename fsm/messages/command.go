@@ -11,6 +11,8 @@ import (
 const (
 	opAdd = iota + 1
 	opDelete
+	opClaim
+	opRelease
 )
 
 // Outcomes of an add; its result has one for each entry.
@@ -32,11 +34,7 @@ func AddCommand(limit int64, entries []Encoded) []byte {
 // DeleteCommand removes entries by id. Its result is a uvarint: how many this
 // request removed, which is the same when the command is repeated.
 func DeleteCommand(request uint64, ids []string) []byte {
-	command := binary.AppendUvarint([]byte{formatVersion, opDelete}, request)
-	for _, id := range ids {
-		command = appendField(command, id)
-	}
-	return command
+	return idCommand(opDelete, ids, request)
 }
 
 // operation is a decoded command. Its error is a failure of the disk.
@@ -53,6 +51,10 @@ func parseCommand(command []byte) (operation, error) {
 		return parseAdd(&d)
 	case version == formatVersion && op == opDelete:
 		return parseDelete(&d)
+	case version == formatVersion && op == opClaim:
+		return parseClaim(&d)
+	case version == formatVersion && op == opRelease:
+		return parseRelease(&d)
 	default:
 		return nil, fmt.Errorf("a command was %w", boltfile.ErrNewer)
 	}

@@ -39,7 +39,7 @@ type Summary struct {
 // dlq is the DLQ within one transaction.
 type dlq struct {
 	Summary
-	meta, records, messages, ids, index, deleted, deletes *bbolt.Bucket
+	meta, records, messages, ids, index, deleted, deletes, claims *bbolt.Bucket
 }
 
 func openDLQ(tx *bbolt.Tx) (*dlq, error) {
@@ -47,6 +47,7 @@ func openDLQ(tx *bbolt.Tx) (*dlq, error) {
 	q := &dlq{
 		meta: bucket(bucketMeta), records: bucket(bucketRecords), messages: bucket(bucketMessages),
 		ids: bucket(bucketIDs), index: bucket(bucketIndex), deleted: bucket(bucketDeleted), deletes: bucket(bucketDeletes),
+		claims: bucket(bucketClaims),
 	}
 	// These grow at the end, where pages split in half would stay half empty.
 	for _, b := range []*bbolt.Bucket{q.records, q.messages, q.index, q.deletes} {
@@ -124,7 +125,8 @@ func (q *dlq) delete(id string, request uint64) error {
 	for _, key := range indexKeys(e, position) {
 		err = errors.Join(err, q.index.Delete(key))
 	}
-	return errors.Join(err, q.records.Delete(position), q.messages.Delete(position), q.ids.Delete([]byte(id)), q.remember(id, request))
+	return errors.Join(err, q.records.Delete(position), q.messages.Delete(position), q.ids.Delete([]byte(id)),
+		q.claims.Delete([]byte(id)), q.remember(id, request))
 }
 
 // remember records a delete, and forgets the oldest one past the bound.

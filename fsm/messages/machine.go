@@ -34,7 +34,7 @@ const (
 
 // buckets is everything in the file, and so everything in a snapshot.
 var buckets = []string{bucketMeta, bucketQueues, bucketRuns, bucketWriters, bucketSeen,
-	bucketRecords, bucketMessages, bucketIDs, bucketIndex, bucketDeleted, bucketDeletes}
+	bucketRecords, bucketMessages, bucketIDs, bucketIndex, bucketDeleted, bucketDeletes, bucketClaims}
 
 // ErrStopped is the result of an entry that a stopping member left unapplied.
 var ErrStopped = errors.New("the message store is stopping")

@@ -2,6 +2,7 @@ package messages
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type Filter struct {
 	Since, Before time.Time
 	// AddedBy leaves out what was stored after Summary.Added had this value.
 	AddedBy uint64
+	// from is the position at which a cursor resumes.
+	from string
 }
 
 // Page is a run of entries, oldest first, without their messages.
@@ -36,6 +39,8 @@ type Page struct {
 	Entries []Entry
 	// More is whether other entries match after these.
 	More bool
+	// Next continues with them; see Filter.Resume.
+	Next Cursor
 }
 
 // positions walks the matching entries, oldest first, by their keys alone.
@@ -47,6 +52,9 @@ func (q *dlq) positions(f Filter) iter.Seq[[]byte] {
 	start, end := prefix, timeKey(f.Before)
 	if !f.Since.IsZero() {
 		start = slices.Concat(prefix, timeKey(f.Since))
+	}
+	if resumed := append(slices.Clip(prefix), f.from...); bytes.Compare(resumed, start) > 0 {
+		start = resumed
 	}
 	return func(yield func([]byte) bool) {
 		for key, _ := cursor.Seek(start); key != nil && bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
@@ -118,6 +126,7 @@ func (m *Machine) List(filter Filter, offset, limit int) (page Page, err error) 
 				continue
 			}
 			if page.More = len(page.Entries) == limit || size > maxPageBytes; page.More {
+				page.Next = newCursor(cmp.Or(filter.AddedBy, q.Added), position)
 				break
 			}
 			record := q.records.Get(position)
