@@ -28,6 +28,8 @@ type progress struct {
 	settled uint64
 	// fault is why the member could not run or save the confirmed config.
 	fault string
+	// unsaved is the failure to save it, if that is the cause.
+	unsaved error
 	// owed is what the log has yet to hear from this member, if anything.
 	owed *rollout.Command
 }
@@ -135,12 +137,11 @@ func (f *follower) serveConfirmed(config fsm.Config) {
 			f.swap(f.beforeTrial.config, f.beforeTrial.standing)
 		}
 	}
-	if f.saved != config.Version {
-		saveErr := save(f.m.files, confirmedFile, config)
-		if saveErr == nil {
+	if f.unsaved = nil; f.saved != config.Version {
+		if f.unsaved = save(f.m.files, confirmedFile, config); f.unsaved == nil {
 			f.saved = config.Version
 		}
-		err = errors.Join(err, saveErr)
+		err = errors.Join(err, f.unsaved)
 	}
 
 	if err == nil {

@@ -130,15 +130,18 @@ func (h *Holder) Release(key string, token uint64, finished bool) {
 }
 
 func (h *Holder) release(finished bool, leases ...fsm.Lease) {
-	held := maps.Clone(*h.held.Load())
+	before := *h.held.Load()
+	held := maps.Clone(before)
 	for _, l := range leases {
 		delete(held, l.Token)
 	}
 	h.held.Store(&held)
+	now := time.Now()
 	for _, l := range leases {
 		if _, repeated := h.released[l.Token]; !repeated {
 			h.released[l.Token] = finished
-			h.m.leaseEvent(slog.LevelInfo, "lease_released", "released a lease", l)
+			until := slices.MinFunc([]time.Time{now, before[l.Token].until}, time.Time.Compare)
+			h.m.leaseEvent(slog.LevelInfo, "lease_released", "released a lease", l, "valid_until", until)
 		}
 	}
 }

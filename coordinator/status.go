@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -32,8 +33,10 @@ type Status struct {
 	// CandidateStaged is set while the member holds a swap for the commit.
 	CandidateStaged bool
 	// Fault is why the member cannot run or save the confirmed config, if it cannot.
-	Fault    string
-	Outcomes []fsm.Outcome
+	Fault string
+	// DiskFault is set while writes to the data directory fail.
+	DiskFault error
+	Outcomes  []fsm.Outcome
 }
 
 // Status never waits on the network.
@@ -43,7 +46,7 @@ func (m *Member) Status() Status {
 	s := Status{
 		MemberID: m.id, CohortID: m.founding().CohortID, Coordinator: m.group.Leader(), Quorum: m.group.HasQuorum(),
 		RunningVersion: p.running.Version, ConfirmedVersion: m.confirmed(view).Version, Standing: p.standing,
-		CandidateStaged: p.holding, Fault: p.fault,
+		CandidateStaged: p.holding, Fault: p.fault, DiskFault: cmp.Or(m.group.Health(), p.unsaved),
 	}
 	s.WaitingFor = m.waitingFor.load()
 	if s.CaughtUp = m.isCaughtUp(); s.CaughtUp {

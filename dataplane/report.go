@@ -38,7 +38,8 @@ func (p *Plane) Status() Status {
 			continue
 		}
 		if session.Exclusive = e.settings.Mode == config.Exclusive; session.Exclusive {
-			session.Owner, session.HasLease = p.leases[e.lease.key].Holder, !p.standby(e)
+			l := p.leases[e.lease.key]
+			session.Owner, session.HasLease = l.Holder, !p.standby(e) && time.Now().Before(p.options.Ownership.ValidUntil(l.Key, l.Token))
 			if status.Role != Active {
 				if status.Role = Standby; session.HasLease {
 					status.Role = Active

@@ -129,9 +129,9 @@ func parse(t *testing.T, line string) rollout.Command {
 		return rollout.Command{Ack: &rollout.Ack{Generation: generation, Member: who}}
 	case "nack":
 		return rollout.Command{Nack: &rollout.Nack{Generation: generation, Member: who, Reason: reason}}
-	case "converged", "unconverged":
+	case "converged", "unconverged", "abstains":
 		return rollout.Command{Report: &rollout.Report{
-			Generation: generation, Member: who, Converged: words[0] == "converged", Reason: reason,
+			Generation: generation, Member: who, Converged: words[0] != "unconverged", Abstains: words[0] == "abstains", Reason: reason,
 			Unproven: rollout.NamesOf(strings.Split(options["unproven"], ",")...),
 		}}
 	case "doomed", "restarted":
@@ -139,7 +139,7 @@ func parse(t *testing.T, line string) rollout.Command {
 	case "confirm":
 		confirm := rollout.Confirm{Generation: generation}
 		for _, member := range words[2:] {
-			confirm.Answers = append(confirm.Answers, rollout.Report{Generation: generation, Member: member, Converged: true})
+			confirm.Answers = append(confirm.Answers, rollout.Report{Generation: generation, Member: member, Converged: true, Abstains: strings.Contains(options["stopped"], member)})
 		}
 		return rollout.Command{Confirm: &confirm}
 	case "stage-timeout", "window-ends":

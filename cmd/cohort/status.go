@@ -52,7 +52,8 @@ func printStatus(out io.Writer, status wire.Status) error {
 
 	row("Bridge", status.BridgeID)
 	row("Members", describeCluster(health.Cluster))
-	row("This member", fmt.Sprintf("%s, %s (level %s)", health.Cluster.MemberID, choose(health.ReadyForTraffic, "ready", "NOT READY"), health.Level))
+	row("This member", fmt.Sprintf("%s, %s (level %s)", health.Cluster.MemberID, describeReadiness(health), health.Level))
+	note("Has adopted", strings.Join(health.Cluster.Adopted, ", "))
 	row("Config", fmt.Sprintf("version %d running, version %d confirmed", watch.RunningVersion, status.ConfirmedVersion))
 	if r := watch.Rollout; r != nil {
 		row("Rollout", fmt.Sprintf("%d by %s: %s", r.Generation, r.PostedBy, describeStep(*r)))
@@ -62,27 +63,36 @@ func printStatus(out io.Writer, status wire.Status) error {
 		}
 	}
 	row("Dead letters", status.DeadLetters)
+	note("WARNING", health.StorageError)
 	note("WARNING", health.DeadLetterError)
 	note("WARNING", watch.Reason)
 	note("Restart for", strings.Join(watch.RestartRequired, ", "))
 
 	if len(health.Sessions) > 0 {
 		row()
-		row("SESSION", "STATE", "SUBSCRIBED", "UNSETTLED", "LAST ERROR")
+		row("SESSION", "STATE", "OWNER", "SUBSCRIBED", "UNSETTLED", "LAST ERROR")
 	}
 	for _, s := range health.Sessions {
 		state := choose(s.Ready, "ready", choose(s.Connected, "SUBSCRIBING", "DOWN"))
-		row(s.SessionID, state, fmt.Sprintf("%d/%d", s.SubscriptionsActive, s.SubscriptionsWanted), s.UnsettledCount, cmp.Or(s.LastError, "-"))
+		if s.Owner != "" && s.Owner != health.Cluster.MemberID {
+			state = "standby"
+		}
+		owner := choose(s.Exclusive, cmp.Or(s.Owner, "NONE"), "-")
+		row(s.SessionID, state, owner, fmt.Sprintf("%d/%d", s.SubscriptionsActive, s.SubscriptionsWanted), s.UnsettledCount, cmp.Or(s.LastError, "-"))
 	}
 	if len(health.Routes) > 0 {
 		row()
 		row("ROUTE", "STATE", "RECEIVED", "DELIVERED", "IN FLIGHT", "DEAD", "DROPPED", "LAST ERROR")
 	}
 	for _, r := range health.Routes {
-		state := choose(r.Ready, "ready", choose(r.RouteDead, "STALLED", "DOWN"))
+		state := choose(r.Ready, "ready", choose(r.Standby, "standby", choose(r.RouteDead, "STALLED", "DOWN")))
 		row(r.ID, state, r.Received, r.Delivered, r.InFlight, r.DeadLettered, r.Dropped, cmp.Or(r.LastError, "-"))
 	}
 	return table.Flush()
+}
+
+func describeReadiness(health wire.DeepHealth) string {
+	return choose(health.ReadyForTraffic, "ready", choose(health.StandingBy(), "standby", "NOT READY"))
 }
 
 func describeCluster(cluster wire.Cluster) string {

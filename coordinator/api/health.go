@@ -42,6 +42,8 @@ type Snapshot struct {
 	Plane  dataplane.Status
 	// CertificateExpiry is zero for listeners without TLS.
 	CertificateExpiry time.Time
+	// StorageError is set while writes to the data directory fail.
+	StorageError string
 	// FileProblem says why the member's config file is not what runs.
 	FileProblem string
 	// RestartRequired lists the keys whose new values wait for a restart.
@@ -49,22 +51,36 @@ type Snapshot struct {
 	DeadLetters, DeadLetterBytes uint64
 }
 
-// role is the member's part in exclusive sessions, of which it has none.
-const role = "standalone"
+func (s Snapshot) role() string { return string(cmp.Or(s.Plane.Role, dataplane.Standalone)) }
+
+// elsewhere reports whether a session is another member's to run.
+func (s Snapshot) elsewhere(session dataplane.SessionStatus) bool {
+	return session.Exclusive && session.Owner != "" && session.Owner != s.Member.MemberID
+}
 
 func (s Snapshot) empty() bool {
 	return len(s.Plane.Sessions) == 0 && len(s.Plane.Routes) == 0
 }
 
 func (s Snapshot) level() wire.Level {
+	level := s.ownLevel()
+	if level == wire.LevelFull && s.Plane.Role == dataplane.Standby {
+		return wire.LevelSubscribed
+	}
+	return level
+}
+
+// ownLevel judges only what this member is meant to be running.
+func (s Snapshot) ownLevel() wire.Level {
+	sessions := slices.DeleteFunc(slices.Clone(s.Plane.Sessions), s.elsewhere)
 	switch {
 	case s.Phase != Running:
 		return wire.LevelLive
-	case s.empty() || slices.ContainsFunc(s.Plane.Sessions, func(s dataplane.SessionStatus) bool { return !s.Connected }):
+	case s.empty() || s.StorageError != "" || slices.ContainsFunc(sessions, func(s dataplane.SessionStatus) bool { return !s.Connected }):
 		return wire.LevelRunning
-	case slices.ContainsFunc(s.Plane.Sessions, func(s dataplane.SessionStatus) bool { return !s.Ready }):
+	case slices.ContainsFunc(sessions, func(s dataplane.SessionStatus) bool { return !s.Ready }):
 		return wire.LevelConnected
-	case slices.ContainsFunc(s.Plane.Routes, func(r dataplane.RouteStatus) bool { return !r.Ready }):
+	case slices.ContainsFunc(s.Plane.Routes, func(r dataplane.RouteStatus) bool { return !r.Ready && !r.Standby }):
 		return wire.LevelSubscribed
 	default:
 		return wire.LevelFull
@@ -89,7 +105,7 @@ func (s Snapshot) deepHealth() wire.DeepHealth {
 		Running:         s.Phase == Running,
 		Healthy:         s.Phase == Running,
 		InstanceID:      cmp.Or(s.Config.Bridge.InstanceID, s.Member.MemberID),
-		Role:            role,
+		Role:            s.role(),
 		ReadyForTraffic: level == wire.LevelFull,
 		Empty:           s.Phase != Starting && s.empty(),
 		ServiceLevel:    serviceLevel(level == wire.LevelFull, serving),
@@ -99,12 +115,14 @@ func (s Snapshot) deepHealth() wire.DeepHealth {
 			return describeRoute(r, modes[r.ID])
 		}),
 		DeadLetterError: s.Plane.DeadLetterError,
+		StorageError:    s.StorageError,
 		ConfigWatch:     s.configWatch(),
 		Cluster: wire.Cluster{
 			MemberID:    s.Member.MemberID,
 			Coordinator: s.Member.Coordinator,
 			Quorum:      s.Member.Quorum,
 			Members:     list(s.Roster),
+			Adopted:     s.Plane.Adopted,
 		},
 	}
 }
@@ -119,7 +137,7 @@ func (s Snapshot) configWatch() wire.ConfigWatch {
 	}
 	if s.Phase == Running && s.Member.Standing != coordinator.Trial {
 		for _, session := range s.Plane.Sessions {
-			if !session.Ready && session.LastError != "" {
+			if !session.Ready && session.LastError != "" && !s.elsewhere(session) {
 				reasons = append(reasons, "session "+session.ID+" is not ready")
 			}
 		}
@@ -160,6 +178,9 @@ func describeSession(s dataplane.SessionStatus) wire.Session {
 	described := wire.Session{
 		SessionID:            s.ID,
 		Connected:            s.Connected,
+		HasLease:             s.HasLease,
+		Exclusive:            s.Exclusive,
+		Owner:                s.Owner,
 		SubscriptionsWanted:  s.SubscriptionsWanted,
 		SubscriptionsActive:  len(s.ActiveTopics),
 		ActiveTopics:         s.ActiveTopics,
@@ -182,6 +203,7 @@ func describeRoute(r dataplane.RouteStatus, mode config.DeliveryMode) wire.Route
 		ID:           r.ID,
 		DeliveryMode: string(cmp.Or(mode, config.DirectHold)),
 		Ready:        r.Ready,
+		Standby:      r.Standby,
 		InFlight:     r.InFlight,
 		RouteDead:    r.Stalled,
 		Received:     r.Received,

@@ -43,7 +43,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 
 func collectMember(out series, now Snapshot) {
 	member := now.Member
-	out.flag("ready", "Whether every session and route is ready.", now.level() == wire.LevelFull)
+	out.flag("ready", "Whether every session and route that this member should run is ready.", now.ownLevel() == wire.LevelFull)
 	out.flag("quorum", "Whether this member is in touch with a majority.", member.Quorum)
 	out.flag("coordinator", "Whether this member is the coordinator.", member.Coordinator == member.MemberID)
 	out.flag("config_degraded", "Whether something keeps this member from serving the config it should.", now.configWatch().Degraded)
@@ -73,6 +73,7 @@ func collectRollout(out series, now Snapshot) {
 func collectSession(out series, s dataplane.SessionStatus) {
 	out.flag("session_connected", "Whether the session is connected.", s.Connected)
 	out.flag("session_ready", "Whether the session is connected and subscribed.", s.Ready)
+	out.flag("session_has_lease", "Whether this member holds the lease of the exclusive session.", s.HasLease)
 	out.gauge("session_unsettled_messages", "Messages taken from the source and not yet acked.", float64(s.Unsettled))
 	out.gauge("session_unsettled_bytes", "Size of the messages not yet acked.", float64(s.UnsettledBytes))
 	out.gauge("session_oldest_unsettled_seconds", "Age of the oldest message not yet acked.", s.OldestUnsettled.Seconds())

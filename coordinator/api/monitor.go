@@ -49,9 +49,12 @@ func (m monitor) live(w http.ResponseWriter, _ *http.Request) {
 func (m monitor) ready(w http.ResponseWriter, r *http.Request) {
 	now := m.observer.Observe()
 	level, requested := now.level(), wire.Level(r.URL.Query().Get("level"))
+	role := now.role()
 	switch {
 	case requested == "" && level == wire.LevelFull:
 		reply(w, http.StatusOK, wire.Probe{Status: "ready", Role: role})
+	case requested == "" && now.StorageError != "":
+		refuse(w, http.StatusServiceUnavailable, "not ready: %s", now.StorageError)
 	case requested == "":
 		refuse(w, http.StatusServiceUnavailable, "not ready")
 	case !slices.Contains(wire.Levels(), requested):
@@ -59,7 +62,7 @@ func (m monitor) ready(w http.ResponseWriter, r *http.Request) {
 	case level.Meets(requested) && now.Phase != Failed:
 		reply(w, http.StatusOK, wire.Probe{Status: "ready", Role: role, Level: level, Requested: requested})
 	default:
-		reply(w, http.StatusServiceUnavailable, wire.Probe{Status: "not_ready", Role: role, Level: level, Requested: requested})
+		reply(w, http.StatusServiceUnavailable, wire.Probe{Status: "not_ready", Role: role, Level: level, Requested: requested, Reason: now.StorageError})
 	}
 }
 
@@ -75,12 +78,17 @@ func (m monitor) livez(w http.ResponseWriter, _ *http.Request) {
 	verdict(w, m.observer.Phase() != Failed, "ok", "unavailable")
 }
 
+// readyz passes a sound standby, or a rolling update would wait for it for ever.
 func (m monitor) readyz(w http.ResponseWriter, _ *http.Request) {
 	now, fail := m.observer.Observe(), "unavailable"
 	if now.Phase == Draining {
 		fail = "draining"
 	}
-	verdict(w, now.level() == wire.LevelFull, "ok", fail)
+	if now.ownLevel() == wire.LevelFull {
+		reply(w, http.StatusOK, wire.Probe{Status: "ok"})
+	} else {
+		reply(w, http.StatusServiceUnavailable, wire.Probe{Status: fail, Reason: now.StorageError})
+	}
 }
 
 // startupz does not wait for brokers: restarting a member cures no outage.

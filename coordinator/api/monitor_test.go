@@ -54,6 +54,13 @@ func plane(connected, subscribed, routed bool) dataplane.Status {
 	}
 }
 
+// exclusive has a session that this member does not run.
+func exclusive(role dataplane.Role, owner string) dataplane.Status {
+	status := plane(false, false, false)
+	status.Role, status.Sessions[1].Exclusive, status.Sessions[1].Owner, status.Routes[0].Standby = role, true, owner, true
+	return status
+}
+
 func TestProbes(t *testing.T) {
 	const v1 = "/api/v1/monitor"
 	paths := []string{v1 + "/health", v1 + "/live", v1 + "/ready", v1 + "/deephealth", "/livez", "/readyz", "/startupz",
@@ -71,6 +78,9 @@ func TestProbes(t *testing.T) {
 		"unsubscribed": {api.Running, plane(true, false, false), "connected", "yy--y-yyy-"},
 		"stalled":      {api.Running, plane(true, true, false), "subscribed", "yy--y-yyyy"},
 		"well":         {api.Running, plane(true, true, true), "full", "yyyyyyyyyy"},
+		"standby":      {api.Running, exclusive(dataplane.Standby, "other"), "subscribed", "yy--yyyyyy"},
+		"no owner":     {api.Running, exclusive(dataplane.Standby, ""), "running", "yy--y-yy--"},
+		"owns others":  {api.Running, exclusive(dataplane.Active, "other"), "full", "yyyyyyyyyy"},
 		"draining":     {api.Draining, plane(true, true, true), "live", "-y--y-y---"},
 		"failed":       {api.Failed, plane(true, true, true), "live", "----------"},
 	} {

@@ -167,6 +167,9 @@ func (o observer) Observe() api.Snapshot {
 	if err = cmp.Or(err, o.store.Health()); err != nil {
 		now.Plane.DeadLetterError = err.Error()
 	}
+	if fault := cmp.Or(now.Member.DiskFault, o.store.Health()); fault != nil {
+		now.StorageError = "cannot write to the data directory: " + fault.Error()
+	}
 	if problem := o.file.problem.Load(); problem != nil {
 		now.FileProblem = *problem
 	}

@@ -125,6 +125,9 @@ func Open(cfg Config) (_ *Group, err error) {
 	// The filter serves as a callback: an observer's channel would either drop
 	// changes or block raft.
 	g.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if state, ok := o.Data.(raft.RaftState); ok && state == raft.Leader {
+			g.log.Info("this member leads the log", "event", "elected", "term", o.Raft.CurrentTerm())
+		}
 		switch o.Data.(type) {
 		case raft.LeaderObservation, raft.RaftState:
 			g.changed.fire()

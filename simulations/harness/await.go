@@ -59,7 +59,7 @@ func (c *Cohort) AwaitServing(ctx context.Context, version uint64) error {
 			if err != nil {
 				return err
 			}
-			if watch := health.ConfigWatch; watch.RunningVersion != version || health.Level != wire.LevelFull {
+			if watch := health.ConfigWatch; watch.RunningVersion != version || health.Level != wire.LevelFull && !health.StandingBy() {
 				return fmt.Errorf("%s runs version %d at level %s: %s", m.ID, watch.RunningVersion, health.Level, watch.Reason)
 			}
 		}

@@ -21,9 +21,14 @@ type Bridge struct {
 	// DestinationURL, if set, gives the sender a session of its own.
 	DestinationURL string
 	Address        string
+	// Exclusive has one member at a time run the source, as ExclusiveClientID.
+	Exclusive bool
 	// Window and Hold are left out when zero.
 	Window, Hold time.Duration
 }
+
+// ExclusiveClientID is the client id of an exclusive source session.
+const ExclusiveClientID = "sample-in"
 
 // SourceClientID is the client id of a member's source session.
 func SourceClientID(m *Member) string { return "sample-in-" + m.ID }
@@ -47,12 +52,14 @@ var bridgeTemplate = template.Must(template.New("bridge").Parse(`bridge:
 sessions:
   - id: source
     transport: mqtt
-    session_mode: persistent
+    session_mode: {{if .Exclusive}}exclusive{{else}}persistent{{end}}
     options:
       session:
         broker_url: {{printf "%q" .SourceURL}}
         client_id: sample-in
+{{- if not .Exclusive}}
         client_id_suffix: hostname
+{{- end}}
 {{- with .DestinationURL}}
   - id: destination
     transport: mqtt
@@ -67,7 +74,7 @@ receivers:
   - id: events
     session_id: source
     topics:
-      - { topic: "$share/sample/events/#", qos: 1 }
+      - { topic: "{{if not .Exclusive}}$share/sample/{{end}}events/#", qos: 1 }
 
 senders:
   - { id: out, session_id: {{if .DestinationURL}}destination{{else}}source{{end}} }

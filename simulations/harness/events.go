@@ -20,6 +20,15 @@ const (
 	Rollout     Kind = "rollout"
 )
 
+// The kinds that members log about leases, as docs/ownership.md describes them.
+const (
+	Elected       Kind = "elected"
+	LeaseGranted  Kind = "lease_granted"
+	LeaseReleased Kind = "lease_released"
+	LeaseLapsed   Kind = "lease_lapsed"
+	LeaseLost     Kind = "lease_lost"
+)
+
 // The kinds that the harness adds, so that faults stand in the same history.
 const (
 	Started    Kind = "process_started"
@@ -48,6 +57,12 @@ type Event struct {
 	State      string    `json:"state"`
 	Cause      string    `json:"cause"`
 	Reason     string    `json:"reason"`
+
+	Key        string    `json:"key"`
+	Token      uint64    `json:"token"`
+	Holder     string    `json:"holder"`
+	Adopts     string    `json:"adopts"`
+	ValidUntil time.Time `json:"valid_until"`
 }
 
 // parseEvent keeps a line that is not JSON, such as a panic, as a bare message.

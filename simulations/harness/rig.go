@@ -113,16 +113,21 @@ func (r *Rig) SetRate(perSecond int) {
 	}
 }
 
-// AwaitFlow waits until every running member has delivered a message since the call.
+// AwaitFlow waits until every running member that is no standby has delivered a message since the call.
 func (r *Rig) AwaitFlow(ctx context.Context) error {
 	before := map[*Member]uint64{}
 	return r.Await(ctx, "every member to deliver messages", func() error {
 		var idle []error
+		working := 0
 		for _, m := range r.Running() {
 			health, err := m.Health(ctx)
 			if err != nil {
 				return err
 			}
+			if health.StandingBy() {
+				continue
+			}
+			working++
 			var delivered uint64
 			for _, route := range health.Routes {
 				delivered += route.Delivered
@@ -133,6 +138,9 @@ func (r *Rig) AwaitFlow(ctx context.Context) error {
 			if delivered == before[m] {
 				idle = append(idle, fmt.Errorf("%s has delivered nothing", m.ID))
 			}
+		}
+		if working == 0 {
+			return errors.New("every member is a standby")
 		}
 		return errors.Join(idle...)
 	})

@@ -13,6 +13,7 @@ func Invariants(history harness.Events) []story.Verdict {
 	return []story.Verdict{
 		{Promise: "no two members saw a rollout end differently", Violation: oneOutcome(history)},
 		{Promise: "no member booted on, or kept, a config that failed", Violation: noFailedConfigKept(history)},
+		{Promise: "no lease had two holders at once", Violation: oneHolder(history)},
 	}
 }
 

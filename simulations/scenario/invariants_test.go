@@ -3,6 +3,7 @@ package scenario
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/cohort-bridge/cohort/simulations/harness"
 )
@@ -13,12 +14,17 @@ func TestInvariantsCatchABrokenHistory(t *testing.T) {
 		{Member: "a", Kind: harness.Swap, Version: 2, Trial: true},
 		{Member: "a", Kind: harness.Rollout, Generation: 2, State: "reverted"},
 		{Member: "a", Kind: harness.Swap, Version: 1},
+		{Member: "a", Kind: harness.LeaseGranted, Key: "k", Token: 1, Time: time.Unix(1, 0)},
+		{Member: "a", Kind: harness.LeaseLost, Key: "k", Token: 1, ValidUntil: time.Unix(3, 0)},
 	}
 	for name, c := range map[string]struct {
 		extra  harness.Event
 		broken int
 	}{
 		"boot on the confirmed config": {harness.Event{Member: "b", Kind: harness.Boot, Version: 1}, 0},
+		"lease passed on":              {harness.Event{Member: "b", Kind: harness.LeaseGranted, Key: "k", Token: 2, Time: time.Unix(4, 0)}, 0},
+		"two holders":                  {harness.Event{Member: "b", Kind: harness.LeaseGranted, Key: "k", Token: 2, Time: time.Unix(2, 0)}, 1},
+		"token reused":                 {harness.Event{Member: "b", Kind: harness.LeaseGranted, Key: "k", Token: 1, Time: time.Unix(4, 0)}, 1},
 		"two outcomes":                 {harness.Event{Member: "b", Kind: harness.Rollout, Generation: 2, State: "confirmed"}, 1},
 		"boot on the trial":            {harness.Event{Member: "b", Kind: harness.Boot, Version: 2}, 1},
 		"trial kept":                   {harness.Event{Member: "b", Kind: harness.Swap, Version: 2}, 1},

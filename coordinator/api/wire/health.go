@@ -40,6 +40,8 @@ type Probe struct {
 	Role      string `json:"role,omitempty"`
 	Level     Level  `json:"level,omitempty"`
 	Requested Level  `json:"requested,omitempty"`
+	// Reason is set when a failing disk is the cause.
+	Reason string `json:"reason,omitempty"`
 }
 
 // DeepHealth is all that one member knows of its own state.
@@ -55,10 +57,15 @@ type DeepHealth struct {
 	Sessions        []Session    `json:"sessions"`
 	Routes          []Route      `json:"routes"`
 	// DeadLetterError says why dead letters are waiting to be stored.
-	DeadLetterError string      `json:"dead_letter_error,omitempty"`
-	ConfigWatch     ConfigWatch `json:"config_watch"`
-	Cluster         Cluster     `json:"cluster"`
+	DeadLetterError string `json:"dead_letter_error,omitempty"`
+	// StorageError is set while writes to the data directory fail.
+	StorageError string      `json:"storage_error,omitempty"`
+	ConfigWatch  ConfigWatch `json:"config_watch"`
+	Cluster      Cluster     `json:"cluster"`
 }
+
+// StandingBy reports whether the member is a standby, at the highest level that one can have.
+func (h DeepHealth) StandingBy() bool { return h.Role == "standby" && h.Level == LevelSubscribed }
 
 // Session is the health of one connection.
 type Session struct {
@@ -74,6 +81,9 @@ type Session struct {
 	OldestUnsettledAgeMS     int64        `json:"oldest_unsettled_age_ms"`
 	ReceiveWindowUtilization float64      `json:"receive_window_utilization"`
 	RecoveryRecycleCount     uint64       `json:"recovery_recycle_count"`
+	// An Exclusive session has an Owner, unless nobody holds its lease.
+	Exclusive bool   `json:"exclusive,omitempty"`
+	Owner     string `json:"owner,omitempty"`
 	// Connects counts successful connections.
 	Connects  uint64 `json:"connects"`
 	LastError string `json:"last_error,omitempty"`
@@ -85,6 +95,8 @@ type Route struct {
 	DeliveryMode string `json:"delivery_mode"`
 	Ready        bool   `json:"ready"`
 	InFlight     int    `json:"in_flight"`
+	// Standby is true when another member runs the route.
+	Standby bool `json:"standby,omitempty"`
 	// RouteDead is true when messages are waiting and none is moving.
 	RouteDead    bool   `json:"route_dead"`
 	Received     uint64 `json:"received"`
@@ -116,6 +128,8 @@ type Cluster struct {
 	Coordinator string   `json:"coordinator"`
 	Quorum      bool     `json:"quorum"`
 	Members     []string `json:"members"`
+	// Adopted lists the members whose sessions this one is serving.
+	Adopted []string `json:"adopted,omitempty"`
 }
 
 // Status is the cohort as the answering member sees it.

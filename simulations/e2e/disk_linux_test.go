@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/simulations/harness"
+)
+
+// failWrites has every write to a file fail in a member's process, until the returned function is called.
+func failWrites(t *testing.T, m *harness.Member) (heal func()) {
+	var limit unix.Rlimit
+	must(t, unix.Prlimit(m.PID(), unix.RLIMIT_FSIZE, nil, &limit))
+	must(t, unix.Prlimit(m.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}, nil))
+	return func() { must(t, unix.Prlimit(m.PID(), unix.RLIMIT_FSIZE, &limit, nil)) }
+}
+
+func TestFailingDiskFailsReadinessAndRecovers(t *testing.T) {
+	t.Parallel()
+	r := start(t, harness.RigOptions{})
+	sick := r.coordinator()
+	heal := failWrites(t, sick)
+	next := r.Bridge
+	next.Address, next.Window = harness.DestinationLevel+"/v2", 0
+	generation, err := harness.Post(t.Context(), r.Others(sick)[0].Admin, next.YAML())
+	must(t, err)
+
+	r.awaitHealth(sick, "report its disk", func(h wire.DeepHealth) bool { return h.StorageError != "" && !h.ReadyForTraffic })
+	resp, err := http.Get("http://" + sick.MonitorAddr + "/readyz")
+	must(t, err)
+	defer resp.Body.Close()
+	if body, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusServiceUnavailable || !strings.Contains(string(body), unix.EFBIG.Error()) {
+		t.Errorf("/readyz answered %d %s, want 503 and the cause", resp.StatusCode, body)
+	}
+
+	heal()
+	r.expectOutcome(generation, wire.Committed)
+	r.expectServing(generation, next.Address)
+	must(t, sick.Restart())
+	r.expectServing(generation, next.Address)
+	r.expectAtLeastOnce()
+}

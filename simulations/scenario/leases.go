@@ -1,0 +1,31 @@
+package scenario
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/cohort-bridge/cohort/simulations/harness"
+)
+
+// oneHolder checks each holder's own account: by the time a key's next holder
+// began, the last had released it or seen its time run out. The members share
+// one clock. A holder that was killed gives no account, and is not judged.
+func oneHolder(history harness.Events) error {
+	grants := history.Of(harness.LeaseGranted)
+	slices.SortFunc(grants, func(a, b harness.Event) int { return cmp.Compare(a.Token, b.Token) })
+	latest := map[string]harness.Event{}
+	for _, next := range grants {
+		last, held := latest[next.Key]
+		if latest[next.Key] = next; !held {
+			continue
+		}
+		if last.Token == next.Token {
+			return fmt.Errorf("%s and %s both used token %d", last.Member, next.Member, next.Token)
+		}
+		if slices.ContainsFunc(history, func(e harness.Event) bool { return e.Token == last.Token && e.ValidUntil.After(next.Time) }) {
+			return fmt.Errorf("%s took %q under token %d while %s held it under %d", next.Member, next.Key, next.Token, last.Member, last.Token)
+		}
+	}
+	return nil
+}
