@@ -171,7 +171,7 @@ func (a *arbiter) decide(view *fsm.View) (change fsm.LeaseChange, next time.Time
 		}
 		s.Members = append(s.Members, c.Member)
 	}
-	maps.DeleteFunc(a.contacts, func(id string, _ *contact) bool { return !inRoster(view, id) })
+	maps.DeleteFunc(a.contacts, func(id string, _ *contact) bool { return !view.InRoster(id) })
 	current := tokens(view)
 	maps.DeleteFunc(a.tenures, func(token uint64, _ *tenure) bool { return token <= view.LastToken && !current[token] })
 
@@ -258,7 +258,7 @@ func (a *arbiter) hear(from string, in checkIn) renewal {
 	view := a.m.state.View()
 	reply := renewal{TTLs: map[uint64]time.Duration{}}
 	news := false
-	if inRoster(view, from) {
+	if view.InRoster(from) {
 		c := a.contact(from)
 		news = c.note(in, a.m.deadline(silenceLimit))
 		reply.NeedsStance = c.Process != in.Process || c.serial < in.Serial
@@ -272,7 +272,7 @@ func (a *arbiter) hear(from string, in checkIn) renewal {
 		case t.ended:
 		case released:
 			t.ended, t.finished, news = true, finished, true
-		case l.Process == in.Process && l.Token <= in.Seen && inRoster(view, from):
+		case l.Process == in.Process && l.Token <= in.Seen && view.InRoster(from):
 			t.expires = later(t.expires, a.m.deadline(t.ttl))
 			reply.TTLs[l.Token] = t.ttl
 		}
@@ -293,10 +293,6 @@ func (c *contact) note(in checkIn, silentAt time.Time) (news bool) {
 		c.Presence, c.Faulty, c.silentAt = placement.Present, in.Faulty, silentAt
 	}
 	return news
-}
-
-func inRoster(view *fsm.View, id string) bool {
-	return slices.ContainsFunc(view.Roster, func(m fsm.Member) bool { return m.ID == id })
 }
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }

@@ -66,7 +66,12 @@ func (r rig) ownerThat(coordinates bool) *harness.Member {
 		if (owner == coordinator) == coordinates {
 			return owner
 		}
-		r.restart(coordinator)
+		// Ties give a lease to the first member and the lead to the last, so the first must let go.
+		if owner == r.Members[0] {
+			r.restart(owner)
+		} else {
+			r.restart(coordinator)
+		}
 	}
 	r.t.Fatal("the roles never fell as wanted")
 	return nil
