@@ -95,6 +95,17 @@ func TestLeasesAreSpreadInOneWriteAndRenewedInNone(t *testing.T) {
 	})
 }
 
+func TestCohortOfOneIsGrantedAtOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cohort) {
+		c.peers = nil
+		c.start("a")
+		began := time.Now()
+		c.declare(bidding(0, "key"), "a")
+		c.leaseAfter(0)
+		mustTake(t, began, 0, 20*time.Millisecond)
+	})
+}
+
 func TestLeaseOfAnAbsentOwnerPassesOn(t *testing.T) {
 	for _, fault := range []string{"killed", "cut off"} {
 		for _, role := range []string{"coordinator", "follower"} {

@@ -28,12 +28,20 @@ func TestLeaseChangesAreFencedByToken(t *testing.T) {
 	change(LeaseChange{End: []LeaseEnd{{Key: "y", Token: 1}}, Grant: []Lease{{Key: "y", Holder: "b"}}}, x, Lease{Key: "y", Holder: "b", Token: 3})
 }
 
-func TestOnlyAFinishedAdoptionForgetsADepartedMember(t *testing.T) {
-	for finished, want := range map[bool][]string{false: {"x", "y"}, true: {"y"}} {
-		v := View{CohortID: "c", Departed: []string{"x", "y"}, Leases: []Lease{{Key: "k", Token: 1, Adopts: "x", Departed: true}}}
-		err := v.changeLeases(LeaseChange{End: []LeaseEnd{{Key: "k", Token: 1, Finished: finished}}})
-		if err != nil || !slices.Equal(v.Departed, want) {
-			t.Errorf("finished %t: %v, %v; want %v", finished, v.Departed, err, want)
+func TestRemovedMemberIsDepartedUntilAnAdoptionFinishes(t *testing.T) {
+	a, b, logs := Member{ID: "a", DirID: "1"}, Member{ID: "b", DirID: "2"}, []string{"control"}
+	f := New()
+	apply(t, f, Command{Form: &Form{CohortID: "c", Roster: []Member{a, b}, Digest: "first"}})
+	apply(t, f, Command{Roster: &RosterChange{Step: Remove, Member: b, Logs: logs, IfRoster: []Member{a, b}}})
+	apply(t, f, Command{Roster: &RosterChange{Step: Followed, Member: b, Logs: logs, IfRoster: []Member{a}}})
+	for _, finished := range []bool{false, true} {
+		if got := f.View().Departed; !slices.Equal(got, []string{"b"}) {
+			t.Fatalf("departed: %v, want b", got)
 		}
+		apply(t, f, Command{Leases: &LeaseChange{Grant: []Lease{{Key: "k", Adopts: "b", Departed: true}}}})
+		apply(t, f, Command{Leases: &LeaseChange{End: []LeaseEnd{{Key: "k", Token: f.View().LastToken, Finished: finished}}}})
+	}
+	if got := f.View().Departed; len(got) != 0 {
+		t.Errorf("departed: %v, want none", got)
 	}
 }

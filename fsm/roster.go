@@ -39,8 +39,10 @@ type Membership struct {
 	Lagging []string `json:"lagging,omitempty"`
 
 	// Former holds the members that have been removed and whose id is not in the
-	// roster again, newest first. Brokers may still hold their sessions.
+	// roster again, newest first.
 	Former []Member `json:"former,omitempty"`
+	// Departed names those of them whose broker sessions have yet to be ended.
+	Departed []string `json:"departed,omitempty"`
 	// Retired holds the data directories that must never take part again.
 	Retired []string `json:"retired,omitempty"`
 	// PastRosters holds the ids of each earlier roster, newest first.
@@ -247,6 +249,7 @@ func (m *Membership) setRoster(roster []Member) {
 	slices.SortFunc(roster, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
 	m.Roster = roster
 	m.Former = slices.DeleteFunc(slices.Clone(m.Former), func(former Member) bool { return m.InRoster(former.ID) })
+	m.Departed = slices.DeleteFunc(slices.Clone(m.Departed), m.InRoster)
 }
 
 func (m *Membership) retire(member Member) {
@@ -257,5 +260,6 @@ func (m *Membership) retire(member Member) {
 	served := slices.ContainsFunc(m.PastRosters, func(past []string) bool { return slices.Contains(past, member.ID) })
 	if served && !m.InRoster(member.ID) && !slices.ContainsFunc(m.Former, hasID(member.ID)) {
 		m.Former = prepend(member, m.Former, maxRemembered)
+		m.Departed = prepend(member.ID, m.Departed, maxRemembered)
 	}
 }

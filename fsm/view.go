@@ -65,9 +65,6 @@ type View struct {
 	// Leases is sorted by key. LastToken is that of the latest grant.
 	Leases    []Lease `json:"leases"`
 	LastToken uint64  `json:"last_token"`
-	// Departed names the former members whose broker sessions have yet to be ended.
-	// Leaving the roster adds one, and a finished adoption takes it off.
-	Departed []string `json:"departed"`
 
 	// Transaction is the latest that has not been closed. It may have expired.
 	Transaction Transaction `json:"transaction,omitzero"`

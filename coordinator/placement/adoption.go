@@ -15,7 +15,7 @@ func (p *placer) placeAdoptions() {
 			continue
 		}
 		adopted, holder := p.members[l.Adopts], p.members[l.Holder]
-		l.Departed = adopted == nil
+		l.Departed = slices.Contains(p.Departed, l.Adopts)
 		back := adopted != nil && adopted.Presence == Present && !adopted.Away
 		unable := holder != nil && holder.Presence == Present && !holder.Shares
 		l.Recalled = l.Recalled || back || unable
@@ -26,8 +26,7 @@ func (p *placer) placeAdoptions() {
 		}
 	}
 	for _, id := range p.Departed {
-		inRoster := slices.ContainsFunc(p.Members, func(m Member) bool { return m.ID == id })
-		if !inRoster && !p.freed[adoptionKey(id)].Finished {
+		if !p.freed[adoptionKey(id)].Finished {
 			p.adopt(id, true)
 		}
 	}
