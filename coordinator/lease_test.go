@@ -134,7 +134,7 @@ func TestLeaseOfAnAbsentOwnerPassesOn(t *testing.T) {
 }
 
 func TestSlowClockDoesNotStretchALease(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.start("a", "b", "c")
 		_, others := c.roles()
 		c.kill(others[0])
@@ -160,7 +160,7 @@ func TestElectionMovesNoLease(t *testing.T) {
 }
 
 func TestShorterTTLWaitsForLongerRenewals(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.start(c.ids...)
 		leader, _ := c.roles()
 		first := c.leaseOn(leader, 20*time.Second)

@@ -19,7 +19,7 @@ func member(id string, bids ...string) Member {
 	return m
 }
 
-func (m Member) being(p Presence) Member       { m.Presence = p; return m }
+func (m Member) silent() Member                { m.Presence = Silent; return m }
 func (m Member) away() Member                  { m.Away = true; return m }
 func (m Member) faulty() Member                { m.Faulty = true; return m }
 func (m Member) sharing() Member               { m.Shares = true; return m }
@@ -28,8 +28,8 @@ func (m Member) asking(d time.Duration) Member { m.Bids[0].TTL = d; return m }
 
 func held(key, holder string) fsm.Lease { return fsm.Lease{Key: key, Holder: holder, TTL: DefaultTTL} }
 
-func adopted(id, holder string) fsm.Lease {
-	l := held(adoptionKey(id), holder)
+func adoptedByA(id string) fsm.Lease {
+	l := held(adoptionKey(id), "a")
 	l.Adopts = id
 	return l
 }
@@ -62,7 +62,7 @@ func TestDecide(t *testing.T) {
 	endX := []fsm.LeaseEnd{{Key: "x"}}
 	ailing := fsm.Lease{Key: "x", Holder: "a", TTL: DefaultTTL, Ailing: true}
 	recalled := fsm.Lease{Key: "y", Holder: "b", TTL: DefaultTTL, Recalled: true}
-	ending := adopted("z", "a")
+	ending := adoptedByA("z")
 	ending.Departed = true
 	unheard := Member{ID: "b"}
 
@@ -78,7 +78,7 @@ func TestDecide(t *testing.T) {
 		"but not for ever":                  {Situation{Members: members{member("a", "x"), unheard}, Impatient: true}, "grant x a"},
 		"nor for one that is away":          {Situation{Members: members{member("a", "x").away(), member("b", "x")}}, "grant x b"},
 		"a freed key does not wait":         {Situation{Members: members{member("a", "x"), unheard}, Leases: leases{held("x", "b")}, Ending: endX}, "grant x a"},
-		"nobody wants a freed key":          {Situation{Members: members{member("a"), member("b", "x").being(Silent)}, Leases: leases{held("x", "b")}, Ending: endX}, ""},
+		"nobody wants a freed key":          {Situation{Members: members{member("a"), member("b", "x").silent()}, Leases: leases{held("x", "b")}, Ending: endX}, ""},
 		"a faulty disk gets nothing":        {Situation{Members: members{member("a", "x").faulty(), member("b", "x")}}, "grant x b"},
 		"no rebalancing":                    {Situation{Members: members{member("a", "x", "y"), member("b", "x", "y")}, Leases: leases{held("x", "a"), held("y", "a")}}, ""},
 		"an unheard holder keeps its group": {Situation{Members: members{member("a", "xy"), unheard}, Leases: leases{held("x", "b")}}, ""},
@@ -97,16 +97,16 @@ func TestDecide(t *testing.T) {
 		"the fit one gets it, however busy": {
 			Situation{Members: members{member("a", "x"), member("b", "x", "y").saying(Fit)}, Leases: leases{ailing, held("y", "b")}, Ending: endX}, "grant x b"},
 
-		"the silent are adopted":           {Situation{Members: members{member("a").sharing(), unheard.being(Silent)}}, "grant adopt:b a"},
+		"the silent are adopted":           {Situation{Members: members{member("a").sharing(), unheard.silent()}}, "grant adopt:b a"},
 		"and those away":                   {Situation{Members: members{member("a").sharing().away(), member("b").sharing()}}, "grant adopt:a b"},
 		"but not the unheard":              {Situation{Members: members{member("a").sharing(), unheard}}, ""},
-		"nor the idle":                     {Situation{Members: members{member("a").sharing(), member("b").being(Silent)}}, ""},
-		"nor without shares":               {Situation{Members: members{member("a"), unheard.being(Silent)}}, ""},
-		"an adoption outlasts an election": {Situation{Members: members{{ID: "a"}, unheard}, Leases: leases{adopted("b", "a")}}, ""},
-		"and ends on return":               {Situation{Members: members{member("a").sharing(), member("b").sharing()}, Leases: leases{adopted("b", "a")}}, "amend adopt:b a recalled"},
-		"or with the shares":               {Situation{Members: members{member("a"), unheard}, Leases: leases{adopted("b", "a")}}, "amend adopt:b a recalled"},
+		"nor the idle":                     {Situation{Members: members{member("a").sharing(), member("b").silent()}}, ""},
+		"nor without shares":               {Situation{Members: members{member("a"), unheard.silent()}}, ""},
+		"an adoption outlasts an election": {Situation{Members: members{{ID: "a"}, unheard}, Leases: leases{adoptedByA("b")}}, ""},
+		"and ends on return":               {Situation{Members: members{member("a").sharing(), member("b").sharing()}, Leases: leases{adoptedByA("b")}}, "amend adopt:b a recalled"},
+		"or with the shares":               {Situation{Members: members{member("a"), unheard}, Leases: leases{adoptedByA("b")}}, "amend adopt:b a recalled"},
 		"the departed are adopted":         {Situation{Members: members{member("a").sharing()}, Departed: []string{"z"}}, "grant adopt:z a departed"},
-		"or stay so":                       {Situation{Members: members{member("a").sharing()}, Departed: []string{"z"}, Leases: leases{adopted("z", "a")}}, "amend adopt:z a departed"},
+		"or stay so":                       {Situation{Members: members{member("a").sharing()}, Departed: []string{"z"}, Leases: leases{adoptedByA("z")}}, "amend adopt:z a departed"},
 		"again if unfinished": {
 			Situation{Members: members{member("a").sharing()}, Departed: []string{"z"}, Leases: leases{ending}, Ending: []fsm.LeaseEnd{{Key: ending.Key}}},
 			"grant adopt:z a departed"},

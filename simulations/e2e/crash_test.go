@@ -136,13 +136,16 @@ func TestCoordinatorOutOfReachMidWindow(t *testing.T) {
 			}
 		}
 		setLinks(proxy.Blackhole)
-		r.expectServing(confirmedVersion, confirmedAddress)
-		if len(victim.Events().Of(harness.LocalRevert)) != 1 {
-			t.Errorf("%s did not leave the trial on its own", victim.ID)
-		}
+		_, err := victim.AwaitEvent(t.Context(), "leave the trial on its own", func(e harness.Event) bool { return e.Kind == harness.LocalRevert })
+		must(t, err)
+		must(t, r.AwaitOnly(t.Context(), confirmedAddress))
 		setLinks(proxy.Faults{})
 		r.expectRecovered(trial, victim.ID)
-		r.expectUndisturbed()
+		// Its session is adopted meanwhile. Mosquitto does not say why it hangs up, so it
+		// takes the session back once; a fight would go on ten times a second.
+		if connects := r.Gate.Connects(harness.SourceClientID(victim)); connects > 7 {
+			t.Errorf("%s and its adopter fought over its session: it connected %d times", victim.ID, connects)
+		}
 	})
 	t.Run("frozen", func(t *testing.T) {
 		t.Parallel()
