@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"runtime"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/cohort-bridge/cohort/simulations/broker"
 	"github.com/cohort-bridge/cohort/simulations/harness"
 	"github.com/cohort-bridge/cohort/simulations/traffic"
 )
@@ -24,11 +26,20 @@ func TestSaturationMovesNothing(t *testing.T) {
 	for name, isExclusive := range map[string]bool{"shared": false, "exclusive": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := start(t, harness.RigOptions{Configure: func(b *harness.Bridge) []byte {
+			// The broker drops what the cohort has no time for, so the backlog cannot grow all run long.
+			r := start(t, harness.RigOptions{Broker: broker.Options{DefaultQueueLimit: true}, Configure: func(b *harness.Bridge) []byte {
 				b.Exclusive, b.Address = isExclusive, "uncollected"
 				return b.YAML()
 			}})
 			r.SetRate(0)
+			for _, group := range []string{"control", "messages"} {
+				must(t, r.Await(t.Context(), "the first leader of "+group, func() error {
+					if !slices.ContainsFunc(r.Events().Of(harness.Elected), func(e harness.Event) bool { return e.Group == group }) {
+						return errors.New("none was elected")
+					}
+					return nil
+				}))
+			}
 			before := len(r.Events())
 			r.flood()
 

@@ -63,6 +63,7 @@ type Event struct {
 	Holder     string    `json:"holder"`
 	Adopts     string    `json:"adopts"`
 	ValidUntil time.Time `json:"valid_until"`
+	Group      string    `json:"group"`
 }
 
 // parseEvent keeps a line that is not JSON, such as a panic, as a bare message.
