@@ -44,6 +44,7 @@ var Workloads = []Workload{
 	{Name: "members", Summary: "three members on a shared subscription", Load: rig.Load{QoS: 1}, Members: 3},
 	{Name: "routes", Summary: "1,000 routes over 100 sessions", Load: rig.Load{QoS: 1, Routes: 1000}, Sessions: 100,
 		Subjects: []Subject{cohort, cohortWithOneRoute}},
+	processing,
 	{Name: "brokers", Summary: "between two real Mosquitto brokers", Load: rig.Load{QoS: 1}, RealBrokers: true},
 	{Name: "ceiling", Summary: "the rig alone", Load: rig.Load{QoS: 1}, Subjects: []Subject{noBridge}},
 }
