@@ -26,17 +26,20 @@ const (
 // conn is one connection. One goroutine reads, one writes acks and other small
 // packets, and Send writes publishes; each write carries all that is waiting.
 type conn struct {
-	endpoint *endpoint
-	socket   net.Conn
-	reader   *bufio.Reader
-	inlet    dataplane.Inlet
-	limits   limits
+	endpoint   *endpoint
+	broker     broker
+	socket     net.Conn
+	reader     *bufio.Reader
+	inlet      dataplane.Inlet
+	limits     limits
+	leaseToken uint64
 
 	// batch holds what has been read since the socket was; only the reader uses it.
 	batch    []*dataplane.Arrival
 	receipts *receipts
 	sender
 	requests requests
+	grants   grants
 
 	// writeMu orders whole writes.
 	writeMu sync.Mutex
@@ -51,9 +54,9 @@ type conn struct {
 	readerDone, writerDone, closing chan struct{}
 }
 
-func newConn(e *endpoint, socket net.Conn, inlet dataplane.Inlet) *conn {
+func newConn(e *endpoint, b broker, socket net.Conn) *conn {
 	c := &conn{
-		endpoint: e, socket: socket, inlet: inlet, lost: make(chan error, 1),
+		endpoint: e, broker: b, socket: socket, lost: make(chan error, 1),
 		readerDone: make(chan struct{}), writerDone: make(chan struct{}), closing: make(chan struct{}),
 	}
 	c.reader = bufio.NewReaderSize(socketReader{c}, readBufferSize)
@@ -129,12 +132,15 @@ func (c *conn) read() error {
 }
 
 func (c *conn) onPublish(kind byte, length int) error {
-	p, err := readPublish(c.reader, kind, length, c.endpoint.MaxPayloadBytes)
+	p, err := readPublish(c.reader, kind, length, c.endpoint.MaxPayloadBytes, c.endpoint.is311())
 	fresh := err == nil
 	if fresh && p.QoS > 0 {
 		fresh, err = c.receipts.add(p)
 	}
 	if fresh {
+		if c.endpoint.MessageID == idContentHash {
+			p.ID = contentHash(&p.Message)
+		}
 		c.batch = append(c.batch, &p.Arrival)
 	}
 	return err
@@ -255,8 +261,12 @@ func (c *conn) Close(ctx context.Context, farewell dataplane.Farewell) {
 		close(c.closing)
 		stop := context.AfterFunc(ctx, func() { _ = c.fail(ctx.Err()) })
 		<-c.writerDone
-		if packet, err := encode(goodbye); err == nil && c.write(packet) == nil {
+		if packet, err := c.encode(goodbye); err == nil && c.write(packet) == nil {
 			c.linger(ctx)
+			if farewell == dataplane.EndSession && c.endpoint.is311() && c.endpoint.mode.Durable() {
+				// 3.1.1 has no other way to end a session. One that stays has no subscriptions left.
+				_ = c.endpoint.visit(ctx, c.broker, c.endpoint.clientID)
+			}
 		}
 		stop()
 	}

@@ -1,11 +1,10 @@
 package mqtt
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -38,7 +37,7 @@ func (e *endpoint) Connect(ctx context.Context, link dataplane.Link) (dataplane.
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	b := e.brokers[int(e.attempts.Load())%len(e.brokers)]
-	c, err := e.connect(ctx, b, link.Inlet, previous)
+	c, err := e.connect(ctx, b, link, previous)
 	if err != nil {
 		e.attempts.Add(1)
 		if ctx.Err() != nil {
@@ -46,56 +45,68 @@ func (e *endpoint) Connect(ctx context.Context, link dataplane.Link) (dataplane.
 		} else if credentials.CertificateRefused(err) {
 			err = fmt.Errorf("%w: %w", dataplane.ErrDenied, err)
 		}
-		return nil, fmt.Errorf("connect to %s: %w", b.address, err)
+		return nil, fmt.Errorf("connect to %s: %w", b, err)
 	}
 	return c, nil
 }
 
-func (e *endpoint) dial(ctx context.Context, b broker) (net.Conn, error) {
-	if !b.secure {
-		return new(net.Dialer).DialContext(ctx, "tcp", b.address)
+func (e *endpoint) connect(ctx context.Context, b broker, link dataplane.Link, previous *conn) (*conn, error) {
+	// A failed attempt voids the grants. It may have made the broker start an
+	// empty session, or the broker may be restarting from an older state.
+	// So does a new lease, since another member has had the session.
+	var granted map[string]byte
+	if previous != nil && previous.leaseToken == link.Token {
+		granted = previous.grants.take()
 	}
-	settings, err := e.TLS.Load()
+	c, connack, err := e.open(ctx, b, func(p *packets.Connect) { p.CleanStart = !e.mode.Durable() || previous == nil && e.cleanStart() })
 	if err != nil {
 		return nil, err
 	}
-	return (&tls.Dialer{Config: settings}).DialContext(ctx, "tcp", b.address)
-}
-
-func (e *endpoint) connect(ctx context.Context, b broker, inlet dataplane.Inlet, previous *conn) (*conn, error) {
-	socket, err := e.dial(ctx, b)
-	if err != nil {
+	if c.limits, err = e.limitsFrom(connack.Properties); err != nil {
+		_ = c.socket.Close()
 		return nil, err
 	}
-	c := newConn(e, socket, inlet)
-	interrupt := context.AfterFunc(ctx, func() { _ = socket.Close() })
-	connack, err := c.handshake(e.connectPacket(previous == nil))
-	if !interrupt() && err == nil {
-		err = ctx.Err()
-	}
-	if err == nil {
-		c.limits, err = e.limitsFrom(connack.Properties)
-	}
-	if err != nil {
-		_ = socket.Close()
-		return nil, err
+	if c.inlet, c.leaseToken = link.Inlet, link.Token; connack.SessionPresent && e.is311() {
+		c.grants.qos = granted
 	}
 	c.start(connack.SessionPresent, previous)
 	return c, nil
 }
 
+// open returns a connection that the broker has accepted, and on which nothing runs yet.
+func (e *endpoint) open(ctx context.Context, b broker, adjust func(*packets.Connect)) (*conn, *packets.Connack, error) {
+	login, err := e.login(b)
+	if err != nil {
+		return nil, nil, err
+	}
+	socket, err := b.dial(ctx, login.TLS)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, request := newConn(e, b, socket), e.connectPacket(login)
+	adjust(request)
+	interrupt := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	connack, err := c.handshake(request)
+	if !interrupt() && err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = socket.Close()
+	}
+	return c, connack, err
+}
+
 // connectPacket never states a Maximum Packet Size: brokers would discard larger messages in silence.
-func (e *endpoint) connectPacket(first bool) *packets.Connect {
+func (e *endpoint) connectPacket(login credentials.Set) *packets.Connect {
 	p := &packets.Connect{
 		ProtocolName: "MQTT", ProtocolVersion: 5,
-		ClientID:   e.clientID,
-		KeepAlive:  uint16(e.KeepAlive),
-		CleanStart: !e.mode.Durable() || first && e.cleanStart(),
-		Username:   e.Username, UsernameFlag: e.Username != "",
-		Password: []byte(e.Password), PasswordFlag: e.Password != "",
+		ClientID:  e.clientID,
+		KeepAlive: uint16(e.KeepAlive),
+		Username:  login.Username, UsernameFlag: login.Username != "",
+		Password: []byte(login.Password), PasswordFlag: login.Password != "",
 		Properties: &packets.Properties{
 			SessionExpiryInterval: new(e.sessionExpiry()),
-			ReceiveMaximum:        new(uint16(e.ReceiveMaximum)),
+			ReceiveMaximum:        new(uint16(e.window(e.ReceiveMaximum, defaultReceiveMaximum))),
 		},
 	}
 	if w := e.Will; w != nil {
@@ -106,7 +117,7 @@ func (e *endpoint) connectPacket(first bool) *packets.Connect {
 }
 
 func (c *conn) handshake(connect *packets.Connect) (*packets.Connack, error) {
-	request, err := encode(connect)
+	request, err := c.encode(connect)
 	if err != nil {
 		return nil, err
 	}
@@ -120,11 +131,11 @@ func (c *conn) handshake(connect *packets.Connect) (*packets.Connack, error) {
 	if kind>>4 != packets.CONNACK {
 		return nil, errors.New("the answer is not MQTT: check the port, and whether it needs tls://")
 	}
-	if length == 2 {
-		return nil, errors.New("the broker does not speak MQTT 5")
+	if length == 2 && !c.endpoint.is311() {
+		return nil, errors.New("the broker does not speak MQTT 5: set protocol_version: v3.1.1")
 	}
 	connack := &packets.Connack{Properties: &packets.Properties{}}
-	if err := readControl(c.reader, length, connack); err != nil {
+	if err := c.readControl(length, connack); err != nil {
 		return nil, err
 	}
 	switch code := connack.ReasonCode; {
@@ -142,8 +153,8 @@ func (e *endpoint) limitsFrom(p *packets.Properties) (limits, error) {
 		return limits{}, fmt.Errorf("%w: the broker does not keep sessions, so session_mode %s cannot work", dataplane.ErrDenied, e.mode)
 	}
 	return limits{
-		window:          min(max(int(valueOr(p.ReceiveMaximum, maxSendWindow)), 1), maxSendWindow),
-		maxPacket:       int(min(valueOr(p.MaximumPacketSize, maxRemainingLength), maxRemainingLength)),
+		window:          min(max(int(valueOr(p.ReceiveMaximum, maxSendWindow)), 1), e.window(e.SendMaximum, maxSendWindow)),
+		maxPacket:       int(min(valueOr(p.MaximumPacketSize, maxRemainingLength), uint32(cmp.Or(e.MaxSendBytes, maxRemainingLength)))),
 		maxQoS:          valueOr(p.MaximumQOS, 2),
 		retain:          valueOr(p.RetainAvailable, 1) == 1,
 		subscriptionIDs: valueOr(p.SubIDAvailable, 1) == 1,

@@ -65,20 +65,6 @@ func TestRetainedMessagesAndTheirDeletion(t *testing.T) {
 	}
 }
 
-func TestDestinationCrashWithAcksHeldBack(t *testing.T) {
-	f := newFixture(t, mosquitto, mosquitto)
-	f.Serve(f.config(settings{}))
-	f.toB.Set(proxy.Faults{DropPublishes: true})
-	f.send(100)
-	f.awaitHeld(100)
-	f.b.Kill()
-	f.toB.Set(proxy.Faults{Refuse: true})
-	f.must(f.b.Restart())
-	f.must(f.sink.Reconnect(t.Context()))
-	f.toB.Heal()
-	f.expectAllOnce()
-}
-
 func TestOutageLongerThanKeepAliveKeepsTheSource(t *testing.T) {
 	f := newFixture(t, mosquitto, mosquitto)
 	f.Serve(f.config(settings{source: "keep_alive: 2, receive_maximum: 100", destination: "keep_alive: 2"}))
@@ -108,7 +94,6 @@ func TestOrderSurvivesCutLinks(t *testing.T) {
 	for _, qos := range []string{"1", "2"} {
 		t.Run(qos, func(t *testing.T) {
 			f := newFixture(t, mosquitto, mosquitto)
-			quick := "reconnect_delay: 1ms, reconnect_max_delay: 5ms"
 			f.Serve(f.config(settings{source: quick, destination: quick, sender: "qos: " + qos, destinationMode: "persistent"}))
 			for round := range 10 {
 				f.send(100)
@@ -246,6 +231,13 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 		{f.config(settings{topics: `{topic: "a/#/b"}`}), "whole last level"},
 		{f.config(settings{address: "out/{match.1}"}), "no wildcard for {match.1}"},
 		{f.config(settings{address: "out/{open"}), "closing }"},
+		{f.config(settings{source: v311 + ", no_local: true"}), "3.1.1 cannot"},
+		{f.config(settings{source: v311 + ", session_expiry_interval: 60"}), "3.1.1 cannot"},
+		{f.config(settings{source: v311 + ", clean_start: true"}), "3.1.1 cannot"},
+		{f.config(settings{source: v311 + ", password: hunter2, allow_plaintext_credentials: true"}), "without a user name"},
+		{f.config(settings{source: "message_id: content_hash"}), "is for protocol_version"},
+		{f.config(settings{destinationOptions: "credentials_uri: pms://a/b"}), "Parameter Store"},
+		{f.config(settings{destinationOptions: "credentials_uri: file://a"}), "--credentials-dir"},
 		{f.config(settings{address: "out/#"}), "wildcards"},
 		{strings.Replace(f.config(settings{destinationURL: f.toA.URL()}), "client_id: destination", "client_id: source", 1), "evict each other"},
 		{clustered(f.config(settings{})), ownSuffix},

@@ -1,4 +1,4 @@
-// Package mqtt is the MQTT transport.
+// Package mqtt is the transport for MQTT 5 and 3.1.1.
 //
 // It uses paho's packet codec under its own small client. paho's client cannot
 // pipeline publishes in order or ack promptly by hand, and its PUBLISH decoder
@@ -17,9 +17,13 @@ import (
 
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
+	"github.com/cohort-bridge/cohort/dataplane/credentials"
 )
 
-const defaultSessionExpiry = 86400
+const (
+	defaultSessionExpiry  = 86400
+	defaultReceiveMaximum = 1024
+)
 
 // processNonce is drawn once, so that staging a config again does not change a client id.
 var processNonce = fmt.Sprintf("%08x", rand.Uint32())
@@ -45,7 +49,9 @@ type endpoint struct {
 	brokers  []broker
 	mode     config.SessionMode
 	// split is true when every member runs this session, so each must take only its share.
-	split bool
+	split          bool
+	credentialsURI credentials.URI
+	credentialsDir string
 	// attempts picks the next broker.
 	attempts atomic.Uint32
 }
@@ -54,7 +60,8 @@ func build(spec dataplane.Spec) (dataplane.Endpoint, error) {
 	if spec.Session == nil {
 		return nil, errors.New("MQTT needs a session: set session_id")
 	}
-	e := &endpoint{Connection: &spec.Session.Options.(*SessionOptions).Session, mode: spec.Session.Mode}
+	options := spec.Session.Options.(*SessionOptions)
+	e := &endpoint{Connection: &options.Session, mode: spec.Session.Mode, credentialsURI: options.CredentialsURI, credentialsDir: spec.CredentialsDir}
 	e.clientID, e.split = e.ClientID, spec.Clustered && e.mode != config.Exclusive
 	switch e.ClientIDSuffix {
 	case suffixHostname:
@@ -71,10 +78,16 @@ func build(spec dataplane.Spec) (dataplane.Endpoint, error) {
 		if err != nil {
 			return nil, err
 		}
+		login, err := e.login(b)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := login.TLS.Load(); err != nil {
+			return nil, err
+		}
 		e.brokers = append(e.brokers, b)
 	}
-	_, err := e.TLS.Load()
-	return e, err
+	return e, nil
 }
 
 func (e *endpoint) sessionExpiry() uint32 {
@@ -89,7 +102,7 @@ func (e *endpoint) cleanStart() bool { return e.mode == config.Persistent && e.C
 func (e *endpoint) Traits() dataplane.Traits {
 	addresses := make([]string, len(e.brokers))
 	for i, b := range e.brokers {
-		addresses[i] = b.address
+		addresses[i] = b.String()
 	}
 	t := dataplane.Traits{
 		Identity:          e.clientID + " at " + strings.Join(addresses, ","),
@@ -98,7 +111,8 @@ func (e *endpoint) Traits() dataplane.Traits {
 		Retention:         time.Duration(e.sessionExpiry()) * time.Second,
 		Redelivers:        e.mode.Durable() && !e.cleanStart(),
 		Overflow:          dataplane.OverflowWait,
-		ReceiveWindow:     e.ReceiveMaximum,
+		ReceiveWindow:     e.window(e.ReceiveMaximum, defaultReceiveMaximum),
+		Headerless:        e.is311(),
 		MemoryBudget:      e.MemoryBudget,
 		ReconnectDelay:    e.ReconnectDelay,
 		ReconnectMaxDelay: e.ReconnectMaxDelay,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cohort-bridge/cohort/dataplane/mqtt"
 	"github.com/cohort-bridge/cohort/dataplane/planetest"
+	"github.com/cohort-bridge/cohort/dataplane/processors"
 	"github.com/cohort-bridge/cohort/simulations/broker"
 	"github.com/cohort-bridge/cohort/simulations/broker/brokertest"
 	"github.com/cohort-bridge/cohort/simulations/proxy"
@@ -36,16 +37,16 @@ func newFixture(t *testing.T, a, b broker.Options) *fixture {
 	f := &fixture{t: t, a: brokertest.Start(t, a), b: brokertest.Start(t, b)}
 	f.toA, f.toB = brokertest.Proxy(t, f.a), brokertest.Proxy(t, f.b)
 	f.stream, f.sink = &traffic.Stream{Client: brokertest.Client(t, f.a), Topic: "in/x"}, brokertest.Client(t, f.b, "out/#")
-	f.Bridge = planetest.New(t, mqtt.Transport())
+	f.Bridge = planetest.New(t, append(processors.All(), mqtt.Transport())...)
 	return f
 }
 
 // settings override parts of the fixture's config.
 type settings struct {
 	sourceURL, destinationURL string
-	// source, destination, sender and route are added keys.
-	source, destination, sender, route string
-	topics, address, destinationMode   string
+	// These are added keys.
+	source, destination, destinationOptions, sender, route string
+	topics, address, destinationMode                       string
 }
 
 func (f *fixture) config(s settings) string {
@@ -53,12 +54,12 @@ func (f *fixture) config(s settings) string {
 bridge: {id: test, cluster: {rollout: coordinated, members: [m], confirm_window: 1m, confirm_hold: 50ms}}
 sessions:
   - {id: a, transport: mqtt, session_mode: persistent, options: {session: {broker_url: %q, client_id: source, %s}}}
-  - {id: b, transport: mqtt, session_mode: %s, options: {session: {broker_url: %q, client_id: destination, %s}}}
+  - {id: b, transport: mqtt, session_mode: %s, options: {session: {broker_url: %q, client_id: destination, %s}, %s}}
 receivers: [{id: in, session_id: a, topics: [%s]}]
 senders: [{id: out, session_id: b, options: {sender: {%s}}}]
 bindings: [{id: out, sender_id: out, address: %q}]
 routes: [{id: r, receiver_id: in, bindings: [out], %s}]
-`, cmp.Or(s.sourceURL, f.toA.URL()), s.source, cmp.Or(s.destinationMode, "ephemeral"), cmp.Or(s.destinationURL, f.toB.URL()), s.destination,
+`, cmp.Or(s.sourceURL, f.toA.URL()), s.source, cmp.Or(s.destinationMode, "ephemeral"), cmp.Or(s.destinationURL, f.toB.URL()), s.destination, s.destinationOptions,
 		cmp.Or(s.topics, `{topic: "in/#", qos: 1}`), s.sender, cmp.Or(s.address, "out/{match.rest}"), s.route)
 }
 

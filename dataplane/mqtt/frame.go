@@ -30,12 +30,15 @@ func readHeader(r *bufio.Reader) (kind byte, length int, err error) {
 	return kind, int(n), err
 }
 
-func readControl(r *bufio.Reader, length int, into packets.Packet) error {
+func (c *conn) readControl(length int, into packets.Packet) error {
+	if c.endpoint.is311() {
+		return readControl311(c.reader, length, into)
+	}
 	if length > maxControlPacket {
 		return errMalformed
 	}
 	body := make([]byte, length)
-	if _, err := io.ReadFull(r, body); err != nil {
+	if _, err := io.ReadFull(c.reader, body); err != nil {
 		return err
 	}
 	if err := into.Unpack(bytes.NewBuffer(body)); err != nil {
@@ -68,7 +71,14 @@ func appendAck(b []byte, packetType byte, id uint16) []byte {
 	return binary.BigEndian.AppendUint16(append(b, kind, 2), id)
 }
 
-func encode(p packets.Packet) ([]byte, error) {
+func (c *conn) encode(p packets.Packet) ([]byte, error) {
+	if c.endpoint.is311() {
+		return encode311(p)
+	}
+	return encode5(p)
+}
+
+func encode5(p packets.Packet) ([]byte, error) {
 	var b bytes.Buffer
 	_, err := p.WriteTo(&b)
 	return b.Bytes(), err

@@ -1,13 +1,8 @@
 package mqtt
 
 import (
-	"errors"
 	"fmt"
 	"math"
-	"net"
-	"net/url"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/cohort-bridge/cohort/dataplane/config"
@@ -16,12 +11,13 @@ import (
 
 // SessionOptions is the options block of a session.
 type SessionOptions struct {
-	Session Connection `yaml:"session" doc:"How to reach the broker."`
+	Session        Connection      `yaml:"session" doc:"How to reach the broker."`
+	CredentialsURI credentials.URI `yaml:"credentials_uri" doc:"A file of credentials, as file://NAME, read for each connection. The session's own keys win."`
 }
 
 // Connection describes one client of one broker.
 type Connection struct {
-	BrokerURL      string   `yaml:"broker_url" doc:"The broker, as tcp://host:port, or tls://host:port for TLS."`
+	BrokerURL      string   `yaml:"broker_url" doc:"The broker, as tcp://host:port, tls://host:port, ws://host:port/path or wss://host:port/path."`
 	BrokerURLs     []string `yaml:"broker_urls" doc:"Brokers to try in turn. A session that resumes takes only one."`
 	ClientID       string   `yaml:"client_id" required:"true" doc:"The client identifier."`
 	ClientIDSuffix string   `yaml:"client_id_suffix" default:"none" enum:"none,hostname,nonce" doc:"hostname appends the member id; nonce, for ephemeral sessions, eight random digits."`
@@ -31,7 +27,8 @@ type Connection struct {
 	AllowPlaintextCredentials bool            `yaml:"allow_plaintext_credentials" doc:"Permit a user name and password without TLS."`
 	TLS                       credentials.TLS `yaml:"tls" doc:"Certificates. Only the URL's scheme turns TLS on."`
 
-	ProtocolVersion       string `yaml:"protocol_version" default:"v5" enum:"v5" doc:"The version of MQTT."`
+	ProtocolVersion       string `yaml:"protocol_version" default:"v5" enum:"v5,v3.1.1" doc:"The version of MQTT. 3.1.1 carries no headers."`
+	MessageID             string `yaml:"message_id" default:"random" enum:"random,content_hash" doc:"content_hash, for 3.1.1, has an outbox take messages of one topic and payload for one."`
 	CleanStart            bool   `yaml:"clean_start" doc:"Have a persistent session start afresh when the process does."`
 	SessionExpiryInterval int64  `yaml:"session_expiry_interval" min:"0" max:"4294967295" doc:"Seconds for which the broker keeps a durable session with no connection; 0 means a day."`
 	KeepAlive             int    `yaml:"keep_alive" default:"30" min:"0" max:"65535" doc:"Seconds of silence after which either side gives up; 0 turns it off."`
@@ -44,7 +41,9 @@ type Connection struct {
 	ReconnectDelay    time.Duration `yaml:"reconnect_delay" default:"100ms" min:"1ms" doc:"The first pause between attempts; it doubles, with jitter."`
 	ReconnectMaxDelay time.Duration `yaml:"reconnect_max_delay" default:"2s" min:"1ms" doc:"The longest pause between attempts."`
 
-	ReceiveMaximum  int `yaml:"receive_maximum" default:"1024" min:"1" max:"65535" doc:"How many unacknowledged messages the broker may send."`
+	ReceiveMaximum  int `yaml:"receive_maximum" min:"1" max:"65535" doc:"How many unacknowledged messages the broker may send; by default 1024. A 3.1.1 broker cannot be told, and is taken to send 20."`
+	SendMaximum     int `yaml:"send_maximum" min:"1" max:"4096" doc:"The most unacknowledged messages to send; by default what the broker states, or 20 under 3.1.1."`
+	MaxSendBytes    int `yaml:"max_send_bytes" min:"1" max:"268435455" doc:"For a broker that does not state its limit: a larger packet is dead-lettered, not sent."`
 	MaxPayloadBytes int `yaml:"max_payload_bytes" default:"8388608" min:"1" max:"268435455" doc:"A larger message is dead-lettered."`
 	MemoryBudget    int `yaml:"ingress_memory_budget_bytes" default:"33554432" min:"1" doc:"The most memory that messages from this session may hold."`
 
@@ -93,6 +92,9 @@ const (
 	suffixNone     = "none"
 	suffixHostname = "hostname"
 	suffixNonce    = "nonce"
+
+	version311    = "v3.1.1"
+	idContentHash = "content_hash"
 )
 
 // Validate implements config.Options.
@@ -101,13 +103,15 @@ func (o *SessionOptions) Validate(c *config.Checker) {
 	if !c.Unresolved("session.broker_url") && !c.Unresolved("session.broker_urls") {
 		s.validateBrokers(c, mode)
 	}
-	for _, field := range [...]struct{ key, text string }{{"client_id", s.ClientID}, {"username", s.Username}} {
-		if err := checkText(field.text); err != nil {
-			c.Errorf("session."+field.key, "%v", err)
-		}
+	if err := checkText(s.ClientID); err != nil {
+		c.Errorf("session.client_id", "%v", err)
 	}
-	if len(s.Password) > math.MaxUint16 {
-		c.Errorf("session.password", "MQTT allows at most %d bytes", math.MaxUint16)
+	// A credentials file may supply the rest, so then the check waits for it.
+	if err := s.checkLogin(s.inlineLogin()); err != nil && o.CredentialsURI == "" {
+		c.Errorf("session.username", "%v", err)
+	}
+	if !c.Unresolved("session.protocol_version") {
+		s.validateVersion(c)
 	}
 	switch {
 	case s.ClientIDSuffix == suffixNonce && mode.Durable():
@@ -126,6 +130,20 @@ func (o *SessionOptions) Validate(c *config.Checker) {
 	}
 }
 
+func (s *Connection) validateVersion(c *config.Checker) {
+	for _, rule := range [...]struct {
+		key    string
+		broken bool
+	}{{"no_local", s.NoLocal}, {"session_expiry_interval", s.SessionExpiryInterval > 0}, {"clean_start", s.CleanStart && c.SessionMode() == config.Persistent}} {
+		if rule.broken && s.is311() {
+			c.Errorf("session."+rule.key, "MQTT 3.1.1 cannot do this: remove the key, or use protocol_version: v5")
+		}
+	}
+	if s.MessageID == idContentHash && !s.is311() {
+		c.Errorf("session.message_id", "content_hash is for protocol_version: v3.1.1; under MQTT 5, have producers set the user property %s", propertyID)
+	}
+}
+
 func (s *Connection) validateBrokers(c *config.Checker, mode config.SessionMode) {
 	key := "session.broker_url"
 	switch {
@@ -139,14 +157,12 @@ func (s *Connection) validateBrokers(c *config.Checker, mode config.SessionMode)
 		if s.BrokerURL == "" {
 			key = fmt.Sprintf("session.broker_urls[%d]", i)
 		}
-		switch b, err := parseBroker(text); {
-		case err != nil:
+		b, err := parseBroker(text)
+		if err == nil {
+			err = checkEncryption(b, s.inlineLogin(), s.AllowPlaintextCredentials || c.Unresolved("session.allow_plaintext_credentials"))
+		}
+		if err != nil {
 			c.Errorf(key, "%v", err)
-		case b.secure:
-		case s.TLS != credentials.TLS{}:
-			c.Errorf(key, "tls is configured but this URL is not encrypted: use tls://")
-		case s.Username+s.Password != "" && !s.AllowPlaintextCredentials && !c.Unresolved("session.allow_plaintext_credentials"):
-			c.Errorf(key, "the credentials would travel unencrypted: use tls://, or set allow_plaintext_credentials: true")
 		}
 	}
 }
@@ -163,36 +179,3 @@ func (o *SenderOptions) Validate(*config.Checker) {}
 
 // Validate implements config.Options.
 func (o *TopicOptions) Validate(*config.Checker) {}
-
-// broker is a parsed broker URL.
-type broker struct {
-	host, address string
-	secure        bool
-}
-
-// parseBroker's errors never quote the URL, which may hold a password.
-func parseBroker(text string) (broker, error) {
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" {
-		return broker{}, errors.New("write the broker as tcp://host:port or tls://host:port")
-	}
-	if u.User != nil {
-		return broker{}, errors.New("put credentials in username and password, not in the URL")
-	}
-	b, port := broker{host: strings.ToLower(u.Hostname())}, "1883"
-	switch u.Scheme {
-	case "tcp", "mqtt":
-	case "ssl", "tls", "mqtts", "mqtt+ssl", "tcps":
-		b.secure, port = true, "8883"
-	default:
-		return broker{}, errors.New("the scheme must be tcp or mqtt, or for TLS one of tls, ssl, mqtts, mqtt+ssl and tcps")
-	}
-	if u.Port() != "" {
-		port = u.Port()
-		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-			return broker{}, errors.New("the port must be from 1 to 65535")
-		}
-	}
-	b.address = net.JoinHostPort(b.host, port)
-	return b, nil
-}

@@ -30,23 +30,25 @@ func (e *endpoint) Probe(ctx context.Context) error {
 
 // probe connects under a client id of its own, so as not to evict the session's owner.
 func (e *endpoint) probe(ctx context.Context, b broker) error {
-	socket, err := e.dial(ctx, b)
+	err := e.visit(ctx, b, "probe"+rand.Text()[:16])
+	if errors.Is(err, dataplane.ErrDenied) {
+		return nil // a broker may admit only the client ids that it knows
+	}
+	return err
+}
+
+// visit starts a clean session, which wipes any other of that client id, and leaves at once.
+func (e *endpoint) visit(ctx context.Context, b broker, clientID string) error {
+	c, _, err := e.open(ctx, b, func(p *packets.Connect) {
+		p.ClientID, p.CleanStart, p.Properties = clientID, true, &packets.Properties{}
+		p.WillFlag, p.WillQOS, p.WillRetain = false, 0, false
+	})
 	if err != nil {
 		return err
 	}
-	defer socket.Close()
-	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-
-	connect := e.connectPacket(true)
-	connect.ClientID, connect.CleanStart = "probe"+rand.Text()[:16], true
-	connect.WillFlag, connect.WillQOS, connect.WillRetain = false, 0, false
-	connect.Properties = &packets.Properties{}
-	switch _, err := newConn(e, socket, nil).handshake(connect); {
-	case errors.Is(err, dataplane.ErrDenied):
-		return nil // a broker may admit only the client ids that it knows
-	case err != nil:
-		return err
+	defer c.socket.Close()
+	if goodbye, err := c.encode(&packets.Disconnect{Properties: &packets.Properties{}}); err == nil {
+		_, _ = c.socket.Write(goodbye) // only a courtesy
 	}
-	_, _ = new(packets.Disconnect{Properties: &packets.Properties{}}).WriteTo(socket) // only a courtesy
 	return nil
 }

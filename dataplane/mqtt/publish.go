@@ -40,7 +40,8 @@ type inbound struct {
 }
 
 // readPublish holds a bounded part of the packet, whatever length it claims.
-func readPublish(r *bufio.Reader, kind byte, length, maxPayload int) (*inbound, error) {
+// A bare one, of MQTT 3.1.1, has no place for properties.
+func readPublish(r *bufio.Reader, kind byte, length, maxPayload int, bare bool) (*inbound, error) {
 	body := make([]byte, min(length, max(maxPayload, keptOfOversize)+headroom))
 	if _, err := io.ReadFull(r, body); err != nil {
 		return nil, err
@@ -57,7 +58,10 @@ func readPublish(r *bufio.Reader, kind byte, length, maxPayload int) (*inbound, 
 	if p.QoS > 0 {
 		p.packetID = binary.BigEndian.Uint16(fields.take(2))
 	}
-	size := fields.varint()
+	var size int
+	if !bare {
+		size = fields.varint()
+	}
 	if fields.short || p.QoS > 2 || p.Topic == "" { // we allow no topic aliases
 		return nil, errMalformed
 	}
@@ -146,10 +150,14 @@ type outbound struct {
 	payload    []byte
 	qos        byte
 	retain     bool
+	bare       bool
 }
 
 func (p *outbound) remainingLength() int {
-	length := 2 + len(p.topic) + varintSize(len(p.properties)) + len(p.properties) + len(p.payload)
+	length := 2 + len(p.topic) + len(p.payload)
+	if !p.bare {
+		length += varintSize(len(p.properties)) + len(p.properties)
+	}
 	if p.qos > 0 {
 		length += 2
 	}
@@ -171,6 +179,9 @@ func (p *outbound) appendHead(b []byte, id uint16) []byte {
 	b = append(binary.BigEndian.AppendUint16(b, uint16(len(p.topic))), p.topic...)
 	if p.qos > 0 {
 		b = binary.BigEndian.AppendUint16(b, id)
+	}
+	if p.bare {
+		return b
 	}
 	return append(binary.AppendUvarint(b, uint64(len(p.properties))), p.properties...)
 }

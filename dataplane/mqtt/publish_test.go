@@ -19,7 +19,7 @@ func decodePublish(r io.Reader, maxPayload int) (*inbound, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readPublish(buffered, kind, length, maxPayload)
+	return readPublish(buffered, kind, length, maxPayload, false)
 }
 
 func TestPublishAgreesWithPaho(t *testing.T) {
@@ -31,7 +31,7 @@ func TestPublishAgreesWithPaho(t *testing.T) {
 				CorrelationData: []byte{0, 255}, User: []packets.User{{Key: "k", Value: "1"}, {Key: propertyID, Value: "i"}, {Key: "k", Value: "2"}},
 			},
 		}
-		wire, err := encode(theirs)
+		wire, err := encode5(theirs)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -13,9 +13,11 @@ const (
 	reasonMalformed        = 0x81
 	reasonProtocolError    = 0x82
 	reasonImplementation   = 0x83
+	reasonBadVersion       = 0x84
 	reasonBadClientID      = 0x85
 	reasonBadCredentials   = 0x86
 	reasonNotAuthorized    = 0x87
+	reasonUnavailable      = 0x88
 	reasonServerBusy       = 0x89
 	reasonBanned           = 0x8A
 	reasonBadAuthMethod    = 0x8C
@@ -31,9 +33,9 @@ const (
 
 var reasonNames = map[byte]string{
 	0x00: "normal", reasonFailure: "unspecified error", reasonMalformed: "malformed packet",
-	reasonProtocolError: "protocol error", reasonImplementation: "implementation specific error", 0x84: "unsupported protocol version",
+	reasonProtocolError: "protocol error", reasonImplementation: "implementation specific error", reasonBadVersion: "unsupported protocol version",
 	reasonBadClientID: "client id not valid", reasonBadCredentials: "bad user name or password",
-	reasonNotAuthorized: "not authorized", 0x88: "server unavailable", reasonServerBusy: "server busy",
+	reasonNotAuthorized: "not authorized", reasonUnavailable: "server unavailable", reasonServerBusy: "server busy",
 	reasonBanned: "banned", 0x8B: "server shutting down", reasonBadAuthMethod: "bad authentication method",
 	0x8D: "keep alive timeout", reasonTakenOver: "session taken over", 0x8F: "topic filter invalid",
 	reasonBadTopic: "topic name invalid", reasonPacketIDInUse: "packet identifier in use",
@@ -54,7 +56,8 @@ func describe(code byte) string {
 
 func deniesClient(code byte) bool {
 	switch code {
-	case reasonBadClientID, reasonBadCredentials, reasonNotAuthorized, reasonBanned, reasonBadAuthMethod:
+	case reasonBadClientID, reasonBadCredentials, reasonNotAuthorized, reasonBanned, reasonBadAuthMethod,
+		reasonBadVersion, reasonBadTopic, reasonNoRetain, reasonNoSuchQoS: // the last three are about the will
 		return true
 	}
 	return false

@@ -74,12 +74,16 @@ func (c *conn) flush(tail []byte) error {
 func (c *conn) prepare(d *dataplane.Dispatch) (outbound, error) {
 	settings := &d.Settings().(*SenderOptions).Sender
 	p := outbound{
-		topic: d.Address, payload: d.Message.Payload,
+		topic: d.Address, payload: d.Message.Payload, bare: c.endpoint.is311(),
 		qos: min(byte(settings.QoS), c.limits.maxQoS), retain: valueOr(settings.Retain, d.Message.Retain),
 	}
-	properties, err := packProperties(d.Message)
-	c.properties = appendTrail(append(c.properties[:0], properties...), d)
-	switch p.properties = c.properties; {
+	var err error
+	if !p.bare {
+		p.properties, err = packProperties(d.Message)
+		c.properties = appendTrail(append(c.properties[:0], p.properties...), d)
+		p.properties = c.properties
+	}
+	switch {
 	case err != nil:
 		return p, dataplane.Rejected(dataplane.CodeInvalidPayload, err)
 	case p.qos == 0 && settings.QoS > 0:

@@ -35,7 +35,7 @@ func (c *conn) ask(build func(id uint16) packets.Packet) request {
 	defer r.mu.Unlock()
 	id := uint16(maxSendWindow + 1 + r.issued%(math.MaxUint16-maxSendWindow))
 	r.issued++
-	packet, err := encode(build(id))
+	packet, err := c.encode(build(id))
 	if err != nil {
 		return request{err: err}
 	}
@@ -78,7 +78,7 @@ func refusal(code byte) error {
 // onAnswer reads a SUBACK or an UNSUBACK, which have one layout.
 func (c *conn) onAnswer(length int) error {
 	answer := &packets.Suback{Properties: &packets.Properties{}}
-	if err := readControl(c.reader, length, answer); err != nil {
+	if err := c.readControl(length, answer); err != nil {
 		return err
 	}
 	r := &c.requests
@@ -105,6 +105,9 @@ func (c *conn) Subscribe(ctx context.Context, subs []dataplane.Subscription) []e
 			if err == nil && granted == 0 && sub.QoS > 0 {
 				err = fmt.Errorf("%w: the broker granted only QoS 0, which can lose messages", dataplane.ErrDenied)
 			}
+			if err == nil && c.endpoint.is311() {
+				c.grants.add(sub)
+			}
 			results = append(results, err)
 		}
 		cancel()
@@ -113,6 +116,12 @@ func (c *conn) Subscribe(ctx context.Context, subs []dataplane.Subscription) []e
 }
 
 func (c *conn) subscribe(sub dataplane.Subscription) request {
+	if c.grants.has(sub) {
+		known := request{reasons: make(chan []byte, 1)}
+		known.reasons <- []byte{sub.QoS}
+		return known
+	}
+	c.grants.forget(sub.Key)
 	f := sub.Filter.(*filter)
 	if levels, rest := f.Wildcards(); f.shared && !c.limits.sharing || (levels > 0 || rest) && !c.limits.wildcards {
 		return request{err: fmt.Errorf("%w: the broker supports no such filter", dataplane.ErrDenied)}
@@ -136,6 +145,7 @@ func (c *conn) Unsubscribe(ctx context.Context, keys []string) error {
 	for chunk := range slices.Chunk(keys, requestsAtOnce) {
 		asked := make([]request, len(chunk))
 		for i, key := range chunk {
+			c.grants.forget(key)
 			asked[i] = c.ask(func(id uint16) packets.Packet {
 				return &packets.Unsubscribe{PacketID: id, Topics: []string{key}, Properties: &packets.Properties{}}
 			})
