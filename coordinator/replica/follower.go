@@ -16,6 +16,8 @@ type progress struct {
 	term    uint64
 	header  raft.RPCHeader
 	contact time.Time
+	// installing is when the follower last said that it was busy with a snapshot.
+	installing time.Time
 	// silent is whether the last heartbeat failed.
 	silent bool
 	// matched is an index up to which the follower's log equals the leader's.
@@ -75,6 +77,9 @@ func (f *follower) record(request *raft.AppendEntriesRequest, reply appendReply,
 		return
 	}
 	p.contact, p.commit = time.Now(), reply.Commit
+	if reply.Installing {
+		p.installing = p.contact
+	}
 	f.answered.fire()
 	index, term := request.PrevLogEntry, request.PrevLogTerm
 	if n := len(request.Entries); n > 0 {

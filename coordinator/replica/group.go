@@ -58,8 +58,6 @@ type Group struct {
 	changed   signal
 	// admitted is whether this member may vote and take entries.
 	admitted atomic.Bool
-	// base is the last snapshot that this member started from or was sent.
-	base atomic.Pointer[raft.SnapshotMeta]
 
 	life    context.Context
 	end     context.CancelFunc

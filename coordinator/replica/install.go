@@ -17,7 +17,6 @@ func (g *Group) adoptSnapshot() error {
 	if err != nil || snapshot.Index == 0 {
 		return err
 	}
-	g.base.Store(&snapshot)
 	logs := g.stores.logs
 	var entry raft.Log
 	switch err := logs.GetLog(snapshot.Index, &entry); {
@@ -33,11 +32,13 @@ func (g *Group) adoptSnapshot() error {
 	return logs.DeleteRange(first, snapshot.Index)
 }
 
-// vouchForPrevious waives raft's check of the previous entry for an append that
-// takes up where the snapshot ends. If stale entries reach that far, raft checks
-// against them, refuses, and is sent the same snapshot for ever.
-func (g *Group) vouchForPrevious(request *raft.AppendEntriesRequest) {
-	if base := g.base.Load(); base != nil && request.PrevLogEntry == base.Index && request.PrevLogTerm == base.Term {
+// skipApplied cuts from an append what this member has applied, and waives raft's
+// check of the entry before the rest: every later leader has the same. Raft would
+// check against entries that are compacted or stale, refuse, and be sent the same
+// snapshot for ever.
+func (g *Group) skipApplied(request *raft.AppendEntriesRequest) {
+	if applied := g.raft.AppliedIndex(); request.PrevLogEntry <= applied {
+		request.Entries = request.Entries[min(applied-request.PrevLogEntry, uint64(len(request.Entries))):]
 		request.PrevLogEntry, request.PrevLogTerm = 0, 0
 	}
 }

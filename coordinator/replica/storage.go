@@ -41,19 +41,6 @@ type stores struct {
 	close     func() error
 }
 
-// Memory is a simulated disk: open it again after Close to play a restart.
-type Memory struct {
-	logs      *raft.InmemStore
-	snapshots *memorySnapshots
-}
-
-// NewMemory returns an empty simulated disk.
-func NewMemory() *Memory { return &Memory{raft.NewInmemStore(), &memorySnapshots{}} }
-
-func (m *Memory) open(hclog.Logger) (stores, error) {
-	return stores{m.logs, m.logs, m.snapshots, func() error { return nil }}, nil
-}
-
 // Dir is a directory of one group's own. It is created if need be.
 type Dir string
 

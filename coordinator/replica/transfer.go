@@ -32,7 +32,10 @@ const (
 	callChunk    peer.Method[uint64, []byte]                              = "snapshot_chunk"
 )
 
-var errTransferOver = errors.New("the snapshot is no longer on offer")
+var (
+	errTransferOver = errors.New("the snapshot is no longer on offer")
+	errOutdated     = errors.New("this member already has all that the snapshot holds")
+)
 
 // transfers are the snapshots that followers are pulling from this member.
 type transfers struct {
@@ -74,8 +77,11 @@ func (t *transport) sendSnapshot(f *follower, request *raft.InstallSnapshotReque
 	ctx, cancel := context.WithTimeout(t.group.life, installTimeout+time.Duration(request.Size)*slowestByte)
 	defer cancel()
 	go func() { // The call is long; heartbeats tell sooner that it is in vain.
-		for pause(ctx, electionTimeout, nil) {
-			if f.current().silent || !t.group.leadsIn(request.Term) {
+		for offered := time.Now(); pause(ctx, electionTimeout, nil); {
+			p := f.current()
+			// The offer or its answer is lost, if the follower talks but not of a snapshot.
+			lost := min(p.contact.Sub(offered), p.contact.Sub(p.installing)) > promptTimeout
+			if lost || p.silent || !t.group.leadsIn(request.Term) {
 				cancel()
 			}
 		}
@@ -85,12 +91,23 @@ func (t *transport) sendSnapshot(f *follower, request *raft.InstallSnapshotReque
 }
 
 func (t *transport) receiveSnapshot(ctx context.Context, leader string, offer snapshotOffer) (raft.InstallSnapshotResponse, error) {
+	t.installing.Add(1)
+	defer t.installing.Add(-1)
 	content := &chunkReader{next: func() ([]byte, error) {
+		// Raft would install any snapshot, and so take the state back in time. It reads
+		// in its main loop, where nothing more can be applied meanwhile.
+		if offer.Request.LastLogIndex <= t.group.raft.AppliedIndex() {
+			return nil, errOutdated
+		}
 		ctx, cancel := context.WithTimeout(ctx, chunkTimeout)
 		defer cancel()
 		return callChunk.Call(ctx, t.group.endpoint, leader, offer.Transfer)
 	}}
-	return deliver[raft.InstallSnapshotResponse](ctx, t, raft.RPC{Command: &offer.Request, Reader: content})
+	response, err := deliver[raft.InstallSnapshotResponse](ctx, t, raft.RPC{Command: &offer.Request, Reader: content})
+	if errors.Is(err, errOutdated) {
+		return raft.InstallSnapshotResponse{Term: offer.Request.Term, Success: true}, t.group.mayAnswer()
+	}
+	return response, err
 }
 
 // chunkReader reads chunks up to an empty one. Its first error is final.

@@ -23,12 +23,17 @@ const (
 	appendBytes = 8 << 20
 )
 
-var errNotAdmitted = errors.New("the member has no state and has not been told to join")
+var (
+	errNotAdmitted = errors.New("the member has no state and has not been told to join")
+	errCannotWrite = &peer.Error{Code: "cannot_write", Message: "the member cannot write its log"}
+)
 
 type appendReply struct {
 	Response raft.AppendEntriesResponse
 	// Commit is the follower's commit index, which a restart sets back to 0.
 	Commit uint64
+	// Installing is set while the follower is busy with a snapshot.
+	Installing bool
 }
 
 const (
@@ -48,6 +53,8 @@ type transport struct {
 	inbox     chan raft.RPC
 	heartbeat atomic.Pointer[func(raft.RPC)]
 	transfers transfers
+	// installing counts the snapshots that this member is receiving.
+	installing atomic.Int32
 
 	mu        sync.Mutex
 	followers map[string]*follower
@@ -66,9 +73,14 @@ func (t *transport) start() {
 		if request == nil {
 			return appendReply{}, errors.New("empty request")
 		}
-		t.group.vouchForPrevious(request)
+		t.group.skipApplied(request)
 		response, err := deliver[raft.AppendEntriesResponse](ctx, t, raft.RPC{Command: request})
-		return appendReply{response, t.group.raft.CommitIndex()}, err
+		// Raft would take a refusal for logs that differ: it would step back an entry at a
+		// time, to the snapshot, and wait up to ten seconds between tries.
+		if err == nil && !response.Success && !response.NoRetryBackoff && response.Term == request.Term && t.group.Health() != nil {
+			err = errCannotWrite
+		}
+		return appendReply{response, t.group.raft.CommitIndex(), t.installing.Load() > 0}, err
 	})
 	relay(t, callVote)
 	relay(t, callPreVote)
@@ -155,6 +167,9 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 			*response = reply.Response
 			t.announceTo(f)
 			return nil
+		}
+		if errors.Is(err, errCannotWrite) {
+			pause(t.group.life, electionTimeout, nil)
 		}
 		if isHeartbeat(request) || !t.awaitContact(f, request.Term) {
 			return err
