@@ -54,71 +54,18 @@ func drawCommand(t *rapid.T, latest uint64) rollout.Command {
 }
 
 func TestInvariants(t *testing.T) {
-	legal := map[rollout.State][]rollout.State{
-		"":                {rollout.Proposed},
-		rollout.Proposed:  {rollout.Staging, rollout.Aborted},
-		rollout.Staging:   {rollout.Committed, rollout.Aborted},
-		rollout.Committed: {rollout.Confirmed, rollout.Reverted},
-	}
 	reached := map[rollout.State]bool{}
 	rapid.Check(t, func(t *rapid.T) {
-		m := seed(t)
-		// The model knows only the commands and events, not the machine's fields.
-		states := map[uint64]rollout.State{1: rollout.Committed}
-		ended := map[uint64]bool{1: true}
-		acks := map[rollout.Ack]bool{}
-		version := uint64(1)
-
+		w := watch(seed(t))
 		for range 120 {
-			c := drawCommand(t, m.Latest.Generation)
-			next, events, err := m.Apply(c)
-			if err != nil && (next != m || len(events) > 0) {
-				t.Fatalf("a refused command changed the machine: %v", err)
+			next, err := w.apply(drawCommand(t, w.machine.Latest.Generation))
+			if err != nil {
+				t.Fatal(err)
 			}
-			if again, repeats, _ := next.Apply(c); again != next || len(repeats) > 0 {
-				t.Fatal("a repeated command had a second effect")
-			}
-			if next != m && roundTrip(t, next) != next {
+			if next != w && roundTrip(t, next.machine) != next.machine {
 				t.Fatal("the machine did not survive a snapshot")
 			}
-			if c.Ack != nil && err == nil {
-				acks[*c.Ack] = true
-			}
-			for _, e := range events {
-				g := e.Generation
-				if ended[g] || !slices.Contains(legal[states[g]], e.State) {
-					t.Fatalf("rollout %d went from %q to %s (ended: %v)", g, states[g], e.State, ended[g])
-				}
-				if !ended[g-1] {
-					t.Fatalf("rollout %d began before the last one ended", g)
-				}
-				for _, id := range epoch {
-					if e.State == rollout.Committed && !acks[rollout.Ack{Generation: g, Member: id}] {
-						t.Fatalf("committed without the ack of %s", id)
-					}
-					if e.State == rollout.Confirmed && !slices.Contains(c.Confirm.Answers, rollout.Report{Generation: g, Member: id, Converged: true}) {
-						t.Fatalf("confirmed without a good answer from %s", id)
-					}
-				}
-				if e.State == rollout.Aborted || e.State == rollout.Reverted {
-					if !e.Final || next.Latest.Reason == "" || next.Latest.Cause == "" {
-						t.Fatalf("%s without finality or a reason", e.State)
-					}
-				} else if e.Final {
-					version = g
-				}
-				states[g], ended[g], reached[e.State] = e.State, e.Final, true
-			}
-			if next.Version != version {
-				t.Fatalf("the confirmed version is %d, want %d", next.Version, version)
-			}
-			if !next.Latest.Final() {
-				expired, _, _ := next.Apply(rollout.Command{Expire: &rollout.Expire{Generation: next.Latest.Generation, Trial: next.Latest.Trial()}})
-				if !expired.Latest.Final() || expired.Version != next.Latest.Base {
-					t.Fatal("a deadline does not bring the cohort back to the base version")
-				}
-			}
-			m = next
+			w, reached[next.state] = next, true
 		}
 	})
 	for _, state := range rollout.States() {
