@@ -17,7 +17,7 @@ func TestFormingWaitsForEveryMemberAndSaysSo(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cohort) {
 		a, b := c.launch("a"), c.launch("b")
 		time.Sleep(time.Minute)
-		if s := a.Status(); !slices.Equal(s.WaitingFor, []string{"c"}) || s.Quorum || a.plane.history() != "" {
+		if s := a.Status(); !slices.Equal(s.WaitingFor, []string{"c"}) || s.Quorum || a.plane.History() != "" {
 			t.Fatalf("formed without c: %+v", s)
 		}
 		mustMention(t, strings.Join(b.journal.all(), ""), `"waiting_for":["c"]`)
@@ -96,7 +96,7 @@ func TestAWipedMemberNeitherVotesNorBootstraps(t *testing.T) {
 		}
 		c.mustFail("b", coordinator.ErrWiped)
 
-		c.disks["c"].log = replica.NewMemory()
+		c.disks["c"].Log = replica.NewMemory()
 		c.launch("c")
 		c.mustFail("c", coordinator.ErrWiped, "its log is gone")
 
@@ -181,8 +181,8 @@ func cohortDies(t *testing.T, c *cohort) {
 	c.settle(generation, base)
 	c.swapped(fmt.Sprint(base, " provisional, ", base, " final"), "a")
 	for id, p := range c.up {
-		if strings.Contains(p.plane.history(), "trial") {
-			t.Errorf("%s came back with %s", id, p.plane.history())
+		if strings.Contains(p.plane.History(), "trial") {
+			t.Errorf("%s came back with %s", id, p.plane.History())
 		}
 	}
 }
@@ -198,13 +198,13 @@ func TestAMemberThatMissedTheConfirmCatchesUp(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cohort) {
 		c.start(c.ids...)
 		c.settle(1, 1)
-		c.disks["c"].full.Store(true)
+		c.disks["c"].Full.Store(true)
 		c.propose("a", "second", 0)
 		if s := c.up["a"].AwaitServing(t.Context(), 2)[2]; s.Settled || s.Version != 2 || !strings.Contains(s.Error, "no space") {
 			t.Errorf("with a full disk: %+v", s)
 		}
 		c.kill("c")
-		c.disks["c"].full.Store(false)
+		c.disks["c"].Full.Store(false)
 
 		c.launch("c", unableToBuild("second"))
 		c.mustFail("c", nil, "confirmed config, version 2", "TOKEN")
@@ -222,7 +222,7 @@ func TestAMemberThatMissedTheConfirmCatchesUp(t *testing.T) {
 		c.trial(time.Minute)
 		c.outcome("a", 3, rollout.Reverted, rollout.CauseWindowEnded)
 		c.eventually("c leaves the trial", func() bool { return p.Status().Standing != coordinator.Trial })
-		p.plane.edit(func() { p.plane.broken = "" })
+		p.plane.Break("")
 		c.serving(2, coordinator.Final)
 		c.swapped("1 provisional, 3 trial, 1 provisional, 2 final", "c")
 		c.eventually("the fault clears", func() bool { return p.Status().Fault == "" })

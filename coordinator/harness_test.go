@@ -1,7 +1,6 @@
 package coordinator_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,93 +16,10 @@ import (
 	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator"
+	"github.com/cohort-bridge/cohort/coordinator/coordinatortest"
 	"github.com/cohort-bridge/cohort/coordinator/peer"
-	"github.com/cohort-bridge/cohort/coordinator/replica"
 	"github.com/cohort-bridge/cohort/rollout"
 )
-
-// plane is a scripted data plane that fails the test if it is driven wrongly.
-type plane struct {
-	t       testing.TB
-	changed chan struct{}
-
-	mu      sync.Mutex
-	staged  map[uint64]string
-	broken  string // documents containing this do not build
-	running uint64
-	swaps   []string
-	verdict coordinator.Convergence
-}
-
-func (p *plane) Stage(version uint64, document []byte) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.broken != "" && bytes.Contains(document, []byte(p.broken)) {
-		return errors.New("variable TOKEN is not set")
-	}
-	p.staged[version] = string(document)
-	return nil
-}
-
-func (p *plane) Swap(version uint64, standing coordinator.Standing) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if _, ok := p.staged[version]; !ok {
-		p.t.Errorf("swap to version %d, which is not staged", version)
-	}
-	p.running = version
-	p.swaps = append(p.swaps, fmt.Sprint(version, " ", standing))
-}
-
-func (p *plane) Discard(version uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if version == p.running {
-		p.t.Errorf("discard of version %d, which is running", version)
-	}
-	delete(p.staged, version)
-}
-
-func (p *plane) Convergence() coordinator.Convergence {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.verdict
-}
-
-func (p *plane) Changed() <-chan struct{} { return p.changed }
-
-func (p *plane) edit(change func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	change()
-}
-
-func (p *plane) report(c coordinator.Convergence) {
-	p.edit(func() { p.verdict = c })
-	select {
-	case p.changed <- struct{}{}:
-	default:
-	}
-}
-
-func (p *plane) history() (swaps string) {
-	p.edit(func() { swaps = strings.Join(p.swaps, ", ") })
-	return swaps
-}
-
-// disk is a simulated disk whose writes can be made to fail.
-type disk struct {
-	coordinator.MemoryFiles
-	log  *replica.Memory
-	full atomic.Bool
-}
-
-func (d *disk) Write(name string, data []byte) error {
-	if d.full.Load() {
-		return errors.New("no space left on device")
-	}
-	return d.MemoryFiles.Write(name, data)
-}
 
 // journal collects a process's JSON log.
 type journal struct {
@@ -147,7 +63,7 @@ func (j *journal) events() string {
 // process is one life of a member.
 type process struct {
 	*coordinator.Member
-	plane   *plane
+	plane   *coordinatortest.Plane
 	network peer.Network
 	journal *journal
 	// booted yields the result of New, Form and Boot.
@@ -164,7 +80,7 @@ type cohort struct {
 	equip func(id string, cfg *coordinator.Config)
 
 	net   *peer.Memory
-	disks map[string]*disk
+	disks map[string]*coordinatortest.Disk
 }
 
 func newCohort(t testing.TB, ids ...string) *cohort {
@@ -180,12 +96,12 @@ func simulate(t *testing.T, test func(*testing.T, *cohort)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		c := newCohort(t, "a", "b", "c")
-		c.net, c.disks = peer.NewMemory(), map[string]*disk{}
+		c.net, c.disks = peer.NewMemory(), map[string]*coordinatortest.Disk{}
 		c.equip = func(id string, cfg *coordinator.Config) {
 			if c.disks[id] == nil {
-				c.disks[id] = &disk{log: replica.NewMemory()}
+				c.disks[id] = coordinatortest.NewDisk()
 			}
-			cfg.Network, cfg.Files, cfg.Storage = c.net.Join(id), c.disks[id], c.disks[id].log
+			cfg.Network, cfg.Files, cfg.Storage = c.net.Join(id), c.disks[id], c.disks[id].Log
 		}
 		defer time.Sleep(time.Minute) // lets Raft's timers run out
 		defer c.killAll()
@@ -202,13 +118,13 @@ func withFile(document string) option {
 }
 
 func unableToBuild(text string) option {
-	return func(cfg *coordinator.Config) { cfg.DataPlane.(*plane).broken = text }
+	return func(cfg *coordinator.Config) { cfg.DataPlane.(*coordinatortest.Plane).Break(text) }
 }
 
 // launch starts a process, and does not wait for it to boot.
 func (c *cohort) launch(id string, options ...option) *process {
 	p := &process{
-		plane:   &plane{t: c.t, changed: make(chan struct{}, 1), staged: map[uint64]string{}},
+		plane:   coordinatortest.NewPlane(c.t),
 		journal: &journal{}, booted: make(chan error, 1),
 	}
 	c.t.Cleanup(func() {
@@ -348,7 +264,7 @@ func (c *cohort) trial(window time.Duration) uint64 {
 
 func (c *cohort) converge(generation uint64, ids ...string) {
 	for _, id := range ids {
-		c.up[id].plane.report(coordinator.Convergence{Version: generation, Converged: true})
+		c.up[id].plane.Report(coordinator.Convergence{Version: generation, Converged: true})
 	}
 }
 
@@ -392,7 +308,7 @@ func (c *cohort) settle(generation, version uint64) {
 func (c *cohort) swapped(want string, ids ...string) {
 	c.t.Helper()
 	for _, id := range ids {
-		if got := c.up[id].plane.history(); got != want {
+		if got := c.up[id].plane.History(); got != want {
 			c.t.Errorf("%s swapped %q, want %q", id, got, want)
 		}
 	}

@@ -228,7 +228,7 @@ func TestAbstentions(t *testing.T) {
 		c.start(c.ids...)
 		generation := c.trial(time.Minute)
 		for _, p := range c.up {
-			p.plane.report(coordinator.Convergence{Version: generation, Converged: true, Abstains: true})
+			p.plane.Report(coordinator.Convergence{Version: generation, Converged: true, Abstains: true})
 		}
 		time.Sleep(10 * time.Second)
 		if r := c.up["a"].Status().Rollout; !r.Trial() {

@@ -50,6 +50,8 @@ type Config struct {
 	Storage replica.Storage
 	// ClockRate is how fast the member's deadlines run, to simulate skew. Zero is 1.
 	ClockRate float64
+	// SnapshotBytes lowers the growth of the log that leads to a snapshot, in simulations.
+	SnapshotBytes int64
 }
 
 // Seed is the document that becomes version 1.
@@ -115,7 +117,7 @@ func New(cfg Config) (_ *Member, err error) {
 
 	// The group comes first because it holds the directory's lock.
 	m.group, err = replica.Open(replica.Config{
-		Name: "control", Network: cfg.Network, FSM: m.state, Logger: m.log, Timeout: writeTimeout,
+		Name: "control", Network: cfg.Network, FSM: m.state, Logger: m.log, Timeout: writeTimeout, SnapshotBytes: cfg.SnapshotBytes,
 		Storage: cmp.Or[replica.Storage](cfg.Storage, replica.Dir(filepath.Join(cfg.Dir, "control"))),
 	})
 	if err != nil {

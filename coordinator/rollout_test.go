@@ -24,11 +24,9 @@ func TestAChangePostedAnywhereWaitsOnNoTimer(t *testing.T) {
 		}
 		c.swapped("1 final, 2 final, 3 final, 4 final", c.ids...)
 		for id, p := range c.up {
-			p.plane.edit(func() {
-				if len(p.plane.staged) != 1 || p.plane.staged[4] != "from c" {
-					t.Errorf("%s has staged %v", id, p.plane.staged)
-				}
-			})
+			if staged := p.plane.Staged(); len(staged) != 1 || staged[4] != "from c" {
+				t.Errorf("%s has staged %v", id, staged)
+			}
 			if history := p.History(t.Context()); len(history) != 4 || string(p.Running().Document) != "from c" {
 				t.Errorf("%s has history %v and runs %v", id, history, p.Running())
 			}
@@ -135,7 +133,7 @@ func TestATrialIsFollowedLiveAndConfirmed(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cohort) {
 		c.start(c.ids...)
 		c.trial(time.Minute)
-		c.up["a"].plane.report(coordinator.Convergence{Version: 2, Converged: true, Unproven: []string{"audit"}})
+		c.up["a"].plane.Report(coordinator.Convergence{Version: 2, Converged: true, Unproven: []string{"audit"}})
 		c.converge(2, "b")
 		c.converge(1, "c") // a verdict on another version counts for nothing
 		time.Sleep(time.Second)
@@ -144,7 +142,7 @@ func TestATrialIsFollowedLiveAndConfirmed(t *testing.T) {
 			t.Fatalf("waiting for %v, error %v", seen.Waiting(), err)
 		}
 
-		c.up["c"].plane.report(coordinator.Convergence{Version: 2, Reason: "connecting"})
+		c.up["c"].plane.Report(coordinator.Convergence{Version: 2, Reason: "connecting"})
 		seen, err = c.up["b"].AwaitChange(t.Context(), seen)
 		if vote, _ := seen.Vote("c"); err != nil || vote.Reason != "connecting" {
 			t.Fatalf("c's vote is %+v, error %v", vote, err)
@@ -169,7 +167,7 @@ func TestATrialThatNeverConvergesRevertsAndSaysWhy(t *testing.T) {
 		c.start(c.ids...)
 		began := time.Now()
 		c.converge(c.trial(time.Minute), "a", "b")
-		c.up["c"].plane.report(coordinator.Convergence{Version: 2, Reason: "connection refused"})
+		c.up["c"].plane.Report(coordinator.Convergence{Version: 2, Reason: "connection refused"})
 		r := c.outcome("a", 2, rollout.Reverted, rollout.CauseWindowEnded)
 		mustMention(t, r.Reason, "c: connection refused")
 		c.settle(2, 1)
@@ -183,7 +181,7 @@ func TestADoomedTrialRevertsAtOnce(t *testing.T) {
 		c.start(c.ids...)
 		c.trial(time.Hour)
 		began := time.Now()
-		c.up["b"].plane.report(coordinator.Convergence{Version: 2, Doomed: true, Reason: "password refused"})
+		c.up["b"].plane.Report(coordinator.Convergence{Version: 2, Doomed: true, Reason: "password refused"})
 		mustMention(t, c.outcome("a", 2, rollout.Reverted, rollout.CauseDoomed).Reason, "on b", "password refused")
 		c.settle(2, 1)
 		mustTake(t, began, 0, 10*time.Millisecond)
@@ -196,8 +194,7 @@ func TestAReportInTheLogDoesNotConfirm(t *testing.T) {
 		c.converge(c.trial(time.Minute), "a", "b")
 		c.logShows("a", "two reports", func(r rollout.Rollout) bool { return len(r.Converged()) == 2 })
 		// b has gone bad since, and its loop has not been told yet.
-		b := c.up["b"].plane
-		b.edit(func() { b.verdict = coordinator.Convergence{Version: 2, Reason: "connection lost"} })
+		c.up["b"].plane.Become(coordinator.Convergence{Version: 2, Reason: "connection lost"})
 		c.converge(2, "c")
 		mustMention(t, c.outcome("a", 2, rollout.Reverted, rollout.CauseWindowEnded).Reason, "b: connection lost")
 	})
@@ -216,7 +213,7 @@ func coordinatorDies(t *testing.T, c *cohort, window time.Duration) {
 	c.serving(r.Base, coordinator.Final)
 	c.start(leader)
 	c.settle(generation, r.Base)
-	if got := c.up[leader].plane.history(); got != fmt.Sprint(r.Base, " final") && got != fmt.Sprint(r.Base, " provisional, ", r.Base, " final") {
+	if got := c.up[leader].plane.History(); got != fmt.Sprint(r.Base, " final") && got != fmt.Sprint(r.Base, " provisional, ", r.Base, " final") {
 		t.Errorf("the dead coordinator came back with %s", got)
 	}
 }
@@ -352,7 +349,7 @@ func TestAFlappingMemberDoesNotFloodTheLog(t *testing.T) {
 		var seen rollout.Rollout
 		changes := 0
 		for i := range 1000 {
-			c.up["b"].plane.report(coordinator.Convergence{Version: 2, Reason: fmt.Sprint("attempt ", i)})
+			c.up["b"].plane.Report(coordinator.Convergence{Version: 2, Reason: fmt.Sprint("attempt ", i)})
 			time.Sleep(time.Millisecond)
 			if r := c.up["a"].Status().Rollout; r != seen {
 				seen, changes = r, changes+1
