@@ -62,7 +62,7 @@ type headerEdits struct {
 	copies, set, setIfAbsent []dataplane.Header
 }
 
-func (o *HeadersOptions) build() (dataplane.Processor, error) {
+func (o *HeadersOptions) build() (dataplane.Processor, error) { //nolint:unparam // buildable requires the error
 	return &headerEdits{o.Remove, sorted(o.Copy), sorted(o.Set), sorted(o.SetIfAbsent)}, nil
 }
 

@@ -47,7 +47,7 @@ type tenantCheck struct {
 	allowed  []string // sorted
 }
 
-func (o *TenantOptions) build() (dataplane.Processor, error) {
+func (o *TenantOptions) build() (dataplane.Processor, error) { //nolint:unparam // buildable requires the error
 	return &tenantCheck{o.TenantHeader, o.RequireTenant || len(o.Allowed) > 0, slices.Sorted(slices.Values(o.Allowed))}, nil
 }
 

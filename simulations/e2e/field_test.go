@@ -33,15 +33,13 @@ func startApart(t *testing.T, members ...string) (rig, *broker.Broker, *proxy.Pr
 	}}), b, toB
 }
 
-func awaitAll(t *testing.T, stream *traffic.Stream, sink *traffic.Client) traffic.Tally {
+func awaitAll(t *testing.T, stream *traffic.Stream, sink *traffic.Client) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	tally := stream.AwaitAll(ctx, sink)
-	if tally.Lost > 0 {
+	if tally := stream.AwaitAll(ctx, sink); tally.Lost > 0 {
 		t.Fatalf("%+v", tally)
 	}
-	return tally
 }
 
 func TestKilledWhileTheDestinationIsDown(t *testing.T) {
