@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
-	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -22,7 +22,7 @@ func TestAFollowerCatchesUpOnceItsDiskHasRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, _ := inMemory(t, trio...)
 		leader, others := c.roles()
-		want, sick := slices.Repeat([]string{"before"}, 30), others[0]
+		want, sick := strings.Split("abcdefghijklmnopqrstuvwxyz", ""), others[0]
 		for _, word := range want {
 			c.propose(leader, word)
 		}
