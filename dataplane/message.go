@@ -39,6 +39,9 @@ type Header struct{ Name, Value string }
 // ReservedPrefix starts the headers that belong to bridges, in any letter case.
 const ReservedPrefix = "x-bridge."
 
+// HeaderMessageID carries a message's ID where a protocol has no field for one.
+const HeaderMessageID = "mqtt.message-id"
+
 // Reserved headers.
 const (
 	// HeaderCorrelationID follows a message across bridges.

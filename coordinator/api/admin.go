@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/dataplane/config"
+	"github.com/cohort-bridge/cohort/fsm"
 )
 
 const (
@@ -40,14 +40,19 @@ type Submission struct {
 	IfVersion uint64
 	DryRun    bool
 	Replace   bool
+	// Closes, unless nil, is the transaction that a rollout of the document commits.
+	Closes *fsm.Revision
 }
 
 // Options are what the servers answer from.
 type Options struct {
-	Configs  Configs
-	Rollouts Rollouts
-	Observer Observer
-	Keys     Keyring
+	Configs      Configs
+	Rollouts     Rollouts
+	Transactions Transactions
+	Bridge       Bridge
+	DeadLetters  DeadLetters
+	Observer     Observer
+	Keys         Keyring
 	// AllowsOrigin, unless nil, says which sites' pages may call.
 	AllowsOrigin func(origin string) bool
 	Logger       *slog.Logger
@@ -120,23 +125,19 @@ func readSubmission(r *http.Request) (Submission, error) {
 	if len(s.RequestID) > maxRequestID {
 		return s, fmt.Errorf("%s is over %d bytes", wire.IdempotencyHeader, maxRequestID)
 	}
-	query, err := url.ParseQuery(r.URL.RawQuery)
+	dryRun, replace := "false", "false"
+	err := readQuery(r, map[string]*string{"dry_run": &dryRun, "name": &s.Name, "replace": &replace})
+	if err == nil {
+		s.DryRun, err = parseSwitch("dry_run", dryRun)
+	}
+	if err == nil {
+		s.Replace, err = parseSwitch("replace", replace)
+	}
 	if err != nil {
-		return s, fmt.Errorf("read the query: %w", err)
+		return s, err
 	}
-	if s.Name = cmp.Or(query.Get("name"), "config"); len(s.Name) > maxName {
+	if s.Name = cmp.Or(s.Name, "config"); len(s.Name) > maxName {
 		return s, fmt.Errorf("name is over %d bytes", maxName)
-	}
-	query.Del("name")
-	switches := map[string]*bool{"dry_run": &s.DryRun, "replace": &s.Replace}
-	for name, values := range query {
-		target, known := switches[name]
-		if !known {
-			return s, fmt.Errorf("unknown parameter %q: the parameters are dry_run, name and replace", name)
-		}
-		if *target, err = strconv.ParseBool(values[0]); err != nil || len(values) > 1 {
-			return s, fmt.Errorf("%s must be given once, as true or false", name)
-		}
 	}
 	if match := r.Header.Get("If-Match"); match != "" && match != "*" {
 		if s.IfVersion, err = strconv.ParseUint(strings.Trim(match, `"`), 10, 64); err != nil || s.IfVersion == 0 {

@@ -28,6 +28,9 @@ func (a admin) endpoints() []endpoint {
 		openAPIEndpoints(),
 		a.configEndpoints(),
 		a.rolloutEndpoints(),
+		a.transactionEndpoints(),
+		a.bridgeEndpoints(),
+		a.dlqEndpoints(),
 	)
 }
 

@@ -99,6 +99,225 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/Throttled"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/config/transactions:
+    post:
+      operationId: openTransaction
+      summary: Open a transaction on the confirmed config
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/OpenTransaction"}}}}
+      responses:
+        "201": {description: The transaction with its config, content: {application/json: {schema: {$ref: "#/components/schemas/Transaction"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/config/transactions/{txnID}:
+    get:
+      operationId: getTransaction
+      summary: A transaction and its redacted preview
+      parameters: [{$ref: "#/components/parameters/Transaction"}]
+      responses:
+        "200": {description: The transaction, content: {application/json: {schema: {$ref: "#/components/schemas/Transaction"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    patch:
+      operationId: patchTransaction
+      summary: Merge a partial config into a transaction
+      parameters: [{$ref: "#/components/parameters/Transaction"}]
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}, application/yaml: {schema: {type: object}}}}
+      responses:
+        "200": {description: The patched transaction, content: {application/json: {schema: {$ref: "#/components/schemas/Transaction"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: discardTransaction
+      summary: Discard a transaction
+      parameters: [{$ref: "#/components/parameters/Transaction"}]
+      responses:
+        "200": {description: It is rolled_back, content: {application/json: {schema: {$ref: "#/components/schemas/Done"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/config/transactions/{txnID}/commit:
+    post:
+      operationId: commitTransaction
+      summary: Roll a transaction out and wait for the outcome
+      parameters:
+        - {$ref: "#/components/parameters/Transaction"}
+        - {name: replace, in: query, description: Allow a change that is not safe to make live, schema: {type: boolean}}
+      responses:
+        "200": {description: It is committed, content: {application/json: {schema: {$ref: "#/components/schemas/Commit"}}}}
+        "202": {description: The outcome is unknown, content: {application/json: {schema: {$ref: "#/components/schemas/Commit"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {description: It was aborted or reverted, content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Commit"}, {$ref: "#/components/schemas/Error"}]}}}}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/bridge:
+    get:
+      operationId: getBridge
+      summary: This member's data plane
+      responses:
+        "200": {description: Its state, content: {application/json: {schema: {$ref: "#/components/schemas/Bridge"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
+  /api/v1/admin/bridge/start:
+    post:
+      operationId: startBridge
+      summary: Start this member's data plane again
+      responses:
+        "200": {description: It is started, content: {application/json: {schema: {$ref: "#/components/schemas/Done"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/bridge/stop:
+    post:
+      operationId: stopBridge
+      summary: Stop this member's data plane and hand its sessions over
+      responses:
+        "200": {description: It is stopped, content: {application/json: {schema: {$ref: "#/components/schemas/Done"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/routes:
+    get:
+      operationId: listRoutes
+      summary: The routes of the running config
+      responses:
+        "200": {description: The routes, content: {application/json: {schema: {$ref: "#/components/schemas/RouteList"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/routes/{routeID}/inject:
+    post:
+      operationId: inject
+      summary: Send one message through a route
+      parameters: [{name: routeID, in: path, required: true, schema: {type: string}}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Inject"}}}}
+      responses:
+        "200": {description: It was delivered or is in the outbox, content: {application/json: {schema: {$ref: "#/components/schemas/Injected"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/dlq:
+    get:
+      operationId: countDeadLetters
+      summary: The exact number of dead letters that match
+      parameters:
+        - {$ref: "#/components/parameters/RouteFilter"}
+        - {$ref: "#/components/parameters/CategoryFilter"}
+        - {$ref: "#/components/parameters/Since"}
+        - {$ref: "#/components/parameters/Before"}
+      responses:
+        "200": {description: The count, content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterSummary"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/dlq/messages:
+    get:
+      operationId: listDeadLetters
+      summary: A page of dead letters, oldest first, without their payloads
+      parameters:
+        - {$ref: "#/components/parameters/RouteFilter"}
+        - {$ref: "#/components/parameters/CategoryFilter"}
+        - {$ref: "#/components/parameters/Since"}
+        - {$ref: "#/components/parameters/Before"}
+        - {name: limit, in: query, description: Clamped to 1000, schema: {type: integer, minimum: 1, default: 100}}
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, maximum: 100000}}
+        - {name: cursor, in: query, description: The next of an earlier page with the same filter, schema: {type: string}}
+      responses:
+        "200": {description: The page, content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterPage"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/dlq/messages/{id}:
+    get:
+      operationId: getDeadLetter
+      summary: One dead letter with its message
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200": {description: The entry, content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetter"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/dlq/redrive:
+    post:
+      operationId: redrive
+      summary: Deliver dead letters and then delete them
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Redrive"}}}}
+      responses:
+        "200": {description: All were redriven, content: {application/json: {schema: {$ref: "#/components/schemas/Redriven"}}}}
+        "207": {description: Some were not, content: {application/json: {schema: {$ref: "#/components/schemas/Redriven"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/dlq/delete:
+    post:
+      operationId: deleteDeadLetters
+      summary: Delete dead letters by id
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Delete"}}}}
+      responses:
+        "200": {description: How many there were, content: {application/json: {schema: {$ref: "#/components/schemas/Deleted"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/dlq/delete-by-filter:
+    post:
+      operationId: deleteDeadLettersByFilter
+      summary: Delete the oldest dead letters that match
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/DeleteByFilter"}}}}
+      responses:
+        "200": {description: How many there were, content: {application/json: {schema: {$ref: "#/components/schemas/Deleted"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/dlq/purge:
+    post:
+      operationId: purgeDeadLetters
+      summary: Delete every dead letter
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Purge"}}}}
+      responses:
+        "200": {description: How many there were, content: {application/json: {schema: {$ref: "#/components/schemas/Purged"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
 
   /api/v1/monitor/health:
     get:
@@ -209,6 +428,11 @@ components:
 
   parameters:
     Generation: {name: generation, in: path, required: true, schema: {type: integer, minimum: 1}}
+    Transaction: {name: txnID, in: path, required: true, schema: {type: string}}
+    RouteFilter: {name: route_id, in: query, schema: {type: string}}
+    CategoryFilter: {name: category, in: query, schema: {type: string}}
+    Since: {name: since, in: query, description: Failed at or after, schema: {$ref: "#/components/schemas/Time"}}
+    Before: {name: before, in: query, description: Failed before, schema: {$ref: "#/components/schemas/Time"}}
     Member: {name: X-Cohort-Member, in: header, description: The member that the probe is meant for, schema: {type: string}}
 
   responses:
@@ -397,6 +621,175 @@ components:
         quorum: {type: boolean}
         members: {$ref: "#/components/schemas/Texts"}
         adopted: {$ref: "#/components/schemas/Texts"}
+    Done:
+      type: object
+      required: [status]
+      properties:
+        status: {type: string, enum: [started, stopped, rolled_back]}
+    OpenTransaction:
+      type: object
+      properties:
+        ttl: {type: string, description: Capped at 30m, default: 5m}
+    Transaction:
+      type: object
+      required: [txn_id, created_at, expires_at, base_version, patch_count]
+      properties:
+        txn_id: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        base_version: {type: integer}
+        patch_count: {type: integer}
+        config: {type: object, description: In the answer to opening}
+        preview: {type: object, description: In any other answer}
+        changes: {$ref: "#/components/schemas/Texts"}
+        warnings: {$ref: "#/components/schemas/Texts"}
+    Commit:
+      type: object
+      required: [status, version]
+      properties:
+        status: {type: string, enum: [committed, committed_applying, rolled_back]}
+        version: {type: integer, description: The new version or the one that still runs; 0 if unknown}
+        generation: {type: integer, description: The rollout}
+        error: {type: string}
+        warnings: {$ref: "#/components/schemas/Texts"}
+    Bridge:
+      type: object
+      required: [instance_id, member_id, running, route_count]
+      properties:
+        instance_id: {type: string}
+        member_id: {type: string}
+        running: {type: boolean}
+        route_count: {type: integer}
+    RouteList:
+      type: object
+      required: [routes]
+      properties:
+        routes: {type: array, items: {$ref: "#/components/schemas/ListedRoute"}}
+    ListedRoute:
+      type: object
+      required: [id, delivery_mode, dispatch_mode, max_in_flight, bindings]
+      properties:
+        id: {type: string}
+        delivery_mode: {$ref: "#/components/schemas/DeliveryMode"}
+        dispatch_mode: {$ref: "#/components/schemas/DispatchMode"}
+        max_in_flight: {type: integer}
+        bindings: {$ref: "#/components/schemas/Texts"}
+    Inject:
+      type: object
+      properties:
+        id: {type: string, minLength: 1, description: Generated if absent}
+        subject: {type: string}
+        topic: {type: string, description: By default the subject}
+        payload: {type: string, format: byte}
+        headers: {type: object, additionalProperties: {oneOf: [{type: string}, {type: number}, {type: boolean}]}}
+    Injected:
+      type: object
+      required: [status, envelope_id]
+      properties:
+        status: {type: string, enum: [injected]}
+        envelope_id: {type: string}
+        warning: {type: string}
+    DeadLetterSummary:
+      type: object
+      required: [configured, count, count_capped]
+      properties:
+        configured: {type: boolean}
+        count: {type: integer}
+        count_capped: {type: boolean, description: Always false}
+    DeadLetterPage:
+      type: object
+      required: [messages, limit, offset, has_more]
+      properties:
+        messages: {type: array, items: {$ref: "#/components/schemas/DeadLetter"}}
+        limit: {type: integer}
+        offset: {type: integer}
+        has_more: {type: boolean}
+        next: {type: string, description: The cursor of the following page}
+    DeadLetter:
+      type: object
+      required: [id, route_id, binding_id, session_id, source_id, correlation_id, subject, reason,
+        category, error_code, last_error, failed_at, attempts, payload_size, truncated]
+      properties:
+        id: {type: string}
+        route_id: {type: string}
+        binding_id: {type: string}
+        session_id: {type: string}
+        source_id: {type: string}
+        correlation_id: {type: string}
+        subject: {type: string}
+        reason: {type: string}
+        category: {type: string}
+        error_code: {type: string}
+        last_error: {type: string}
+        failed_at: {$ref: "#/components/schemas/Time"}
+        attempts: {type: integer}
+        payload_size: {type: integer, description: As received}
+        truncated: {type: boolean, description: Only the start of the payload was kept}
+        payload: {type: string, format: byte, description: This field and those after it are left out of a page}
+        envelope_id: {type: string}
+        topic: {type: string}
+        headers: {type: array, items: {$ref: "#/components/schemas/Header"}}
+        content_type: {type: string}
+        response_topic: {type: string}
+        correlation_data: {type: string, format: byte}
+        retain: {type: boolean}
+        expires_at: {$ref: "#/components/schemas/Time"}
+    Header:
+      type: object
+      required: [name, value]
+      properties:
+        name: {type: string}
+        value: {type: string}
+    Redrive:
+      type: object
+      required: [ids]
+      properties:
+        ids: {type: array, items: {type: string}, minItems: 1, maxItems: 100}
+        route_id: {type: string, description: Replaces the route of each entry}
+        binding_id: {type: string, description: Replaces the binding of each entry}
+    Redriven:
+      type: object
+      required: [redriven, failed]
+      properties:
+        redriven: {type: integer}
+        failed: {type: integer}
+        errors: {type: array, items: {$ref: "#/components/schemas/RedriveError"}}
+    RedriveError:
+      type: object
+      required: [id, error, code]
+      properties:
+        id: {type: string}
+        error: {type: string}
+        code: {type: string, enum: [gone, busy, invalid, not_found, not_delivered, unavailable, outcome_unknown, not_deleted]}
+    Delete:
+      type: object
+      required: [ids]
+      properties:
+        ids: {type: array, items: {type: string}, minItems: 1, maxItems: 1000}
+    DeleteByFilter:
+      type: object
+      properties:
+        route_id: {type: string}
+        category: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        before: {$ref: "#/components/schemas/Time"}
+        limit: {type: integer, minimum: 0, maximum: 10000, description: 0 is all}
+        confirm_delete_all: {type: boolean, description: Needed with no filter}
+    Deleted:
+      type: object
+      required: [deleted]
+      properties:
+        deleted: {type: integer}
+    Purge:
+      type: object
+      required: [confirm_purge_all]
+      properties:
+        confirm_purge_all: {type: boolean}
+    Purged:
+      type: object
+      required: [purged]
+      properties:
+        purged: {type: integer}
     Topology:
       type: object
       required: [instance_id, running, routes]

@@ -109,6 +109,8 @@ var refusals = []struct {
 	{coordinator.ErrStale, wire.CodeStale, "read the config again and repeat the change"},
 	{coordinator.ErrFinal, wire.CodeFinal, "to undo a change, post the earlier config"},
 	{coordinator.ErrNotFound, wire.CodeNotFound, "GET /rollouts lists those that are kept"},
+	{coordinator.ErrTransactionOpen, wire.CodeBusy, "commit it, delete it, or wait for it to expire"},
+	{coordinator.ErrNoTransaction, wire.CodeNotFound, "open another"},
 	{coordinator.ErrTooLarge, wire.CodeInvalid, "move certificates and other bulk into files"},
 	{coordinator.ErrNoQuorum, wire.CodeNoQuorum, "a majority of the members must be running and able to reach each other"},
 	{coordinator.ErrOutcomeUnknown, wire.CodeNoQuorum, "see GET /rollouts once there is a quorum"},
@@ -117,9 +119,12 @@ var refusals = []struct {
 // Refusal turns an error of a coordinator.Member into a *wire.Error. It
 // returns any other error, and nil, as they are.
 func Refusal(err error) error {
+	if _, done := errors.AsType[*wire.Error](err); done {
+		return err
+	}
 	for _, refusal := range refusals {
 		if errors.Is(err, refusal.cause) {
-			return &wire.Error{Code: refusal.code, Message: fmt.Sprintf("%v: %s", err, refusal.fix)}
+			return &wire.Error{Code: refusal.code, Message: fmt.Sprintf("%v: %s", err, refusal.fix), Cause: err}
 		}
 	}
 	return err

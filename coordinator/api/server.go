@@ -61,6 +61,10 @@ var statusOf = map[wire.Code]int{
 	wire.CodeReplacementRequired: http.StatusConflict,
 	wire.CodeFinal:               http.StatusConflict,
 	wire.CodeNotFound:            http.StatusNotFound,
+	wire.CodeMalformed:           http.StatusBadRequest,
+	wire.CodeNotDelivered:        http.StatusUnprocessableEntity,
+	wire.CodeOutcomeUnknown:      http.StatusInternalServerError,
+	wire.CodeUnavailable:         http.StatusServiceUnavailable,
 	wire.CodeNoQuorum:            http.StatusServiceUnavailable,
 }
 

@@ -41,12 +41,17 @@ func (r reading) best() *config.Config {
 
 func (a admission) Config(ctx context.Context) (wire.Config, error) {
 	confirmed := a.member.Confirmed(ctx)
-	document, err := config.Parse(versionName(confirmed.Version), confirmed.Document)
-	if err != nil {
-		return wire.Config{}, err
-	}
-	redacted, err := document.Redacted(a.builder.catalog).MarshalJSON()
+	redacted, err := a.redact(versionName(confirmed.Version), confirmed.Document)
 	return wire.Config{Version: confirmed.Version, Config: redacted}, err
+}
+
+// redact returns a stored document as JSON, without its secrets.
+func (a admission) redact(name string, text []byte) ([]byte, error) {
+	document, err := config.Parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	return document.Redacted(a.builder.catalog).MarshalJSON()
 }
 
 func (a admission) Submit(ctx context.Context, s api.Submission) (wire.Posted, error) {
@@ -87,7 +92,7 @@ func (a admission) Submit(ctx context.Context, s api.Submission) (wire.Posted, e
 	timing := after.best().Bridge.Cluster
 	proposal := coordinator.Proposal{
 		Document: after.document.Bytes(), Digest: after.digest, Actor: s.Actor, IfVersion: pinned,
-		StageTimeout: timing.StageTimeout, ConfirmWindow: timing.ConfirmWindow,
+		StageTimeout: timing.StageTimeout, ConfirmWindow: timing.ConfirmWindow, Closes: s.Closes,
 	}
 	if s.RequestID != "" {
 		proposal.RequestID = s.RequestID + " " + after.digest

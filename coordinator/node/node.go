@@ -36,6 +36,7 @@ type Node struct {
 	plane                  *dataplane.Plane
 	member                 *coordinator.Member
 	store                  *store.Store
+	courier                courier
 	// closers undo the start, last first.
 	closers []closer
 

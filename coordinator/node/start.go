@@ -67,6 +67,7 @@ func (n *Node) open() (err error) {
 	}
 	servers := api.Options{Configs: n.file.admission, Rollouts: n.member, Observer: observer{n}, Keys: &n.keys, Logger: n.log}
 	servers.AllowsOrigin = n.allowsOrigin
+	servers.Transactions, servers.Bridge, servers.DeadLetters = transactions{n.file.admission}, bridge{n}, n.store
 	n.serve("monitor", api.NewMonitorServer(servers), monitorListener)
 	n.serve("admin", api.NewAdminServer(servers), adminListener)
 
@@ -180,7 +181,7 @@ func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err erro
 	// Plans that will run must come from the plane that has the stores.
 	versions.plane, n.builder.plane = n.plane, n.plane
 	n.file.admission = admission{n.builder, n.member}
-	return nil
+	return n.openCourier(network)
 }
 
 // serve runs a server until the member stops. Requests that are being held are

@@ -18,7 +18,7 @@ import (
 
 // User properties that carry a message's id and subject, as GoBridge names them.
 const (
-	propertyID      = "mqtt.message-id"
+	propertyID      = dataplane.HeaderMessageID
 	propertySubject = "gobridge.subject"
 )
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -81,7 +82,7 @@ func newCaller(opts Options) (*caller, error) {
 	return c, nil
 }
 
-// request is a call that is safe to send twice.
+// request is a call that is safe to send twice, unless once is set.
 type request struct {
 	method, path string
 	query        url.Values
@@ -90,6 +91,7 @@ type request struct {
 	timeout      time.Duration
 	// answers lists the statuses, beside 2xx, whose body is the reply.
 	answers []int
+	once    bool
 }
 
 // call tries each member once and decodes the first reply. A member that is
@@ -108,9 +110,20 @@ func call[Reply any](ctx context.Context, c *caller, req request) (Reply, error)
 		if ctx.Err() != nil {
 			return reply, context.Cause(ctx)
 		}
+		if req.once && !surelyUnsent(err) {
+			return reply, fmt.Errorf("%s may have acted on the request, so it was not repeated: %w", c.bases[at].Host, err)
+		}
 		failures = append(failures, fmt.Errorf("  %s: %w", c.bases[at].Host, err))
 	}
 	return *new(Reply), fmt.Errorf("%w:\n%w", ErrUnavailable, errors.Join(failures...))
+}
+
+func surelyUnsent(err error) bool {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.StatusCode == http.StatusServiceUnavailable && refusal.Body.Code != ""
+	}
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "dial"
 }
 
 func (c *caller) send(ctx context.Context, base *url.URL, req request, reply any) error {

@@ -43,7 +43,11 @@ type Error struct {
 	// Replacements lists the changes that cannot be made while running.
 	Replacements []Replacement `json:"replacements,omitempty"`
 	Warnings     []string      `json:"warnings,omitempty"`
+	// Cause stays on the member that refused.
+	Cause error `json:"-"`
 }
+
+func (e *Error) Unwrap() error { return e.Cause }
 
 func (e *Error) Error() string {
 	return strings.Join(append([]string{e.Message}, e.ValidationErrors...), "\n  ")
@@ -62,6 +66,17 @@ const (
 	CodeFinal               Code = "final"
 	CodeNoQuorum            Code = "no_quorum"
 	CodeUnsupported         Code = "unsupported"
+	CodeMalformed           Code = "malformed"
+	// CodeUnavailable says that a message was not sent, and another member or a later try may do.
+	CodeUnavailable Code = "unavailable"
+	// CodeNotDelivered says that a route dropped, filtered or dead-lettered a message.
+	CodeNotDelivered Code = "not_delivered"
+	// CodeOutcomeUnknown says that a message may or may not have been delivered.
+	CodeOutcomeUnknown Code = "outcome_unknown"
+	// CodeGone says that the DLQ no longer has an entry to redrive.
+	CodeGone Code = "gone"
+	// CodeNotDeleted says that an entry was redriven, and may still be in the DLQ.
+	CodeNotDeleted Code = "not_deleted"
 )
 
 // Replacement is a change that cannot be made while running.
