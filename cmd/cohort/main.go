@@ -31,6 +31,8 @@ func main() {
 		newValidateCommand(),
 		newApplyCommand(),
 		newStatusCommand(),
+		newDLQCommand(),
+		newInjectCommand(),
 		newDemoCommand(),
 		newSimulateCommand(),
 		newVersionCommand(),

@@ -33,6 +33,13 @@ func oneLine(value string) string {
 	return strings.Join(strings.Fields(value), " ")
 }
 
+func printRow(table io.Writer, cells ...any) {
+	for i, cell := range cells {
+		fmt.Fprint(table, choose(i > 0, "\t", ""), oneLine(fmt.Sprint(cell)))
+	}
+	fmt.Fprintln(table)
+}
+
 func printJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")

@@ -37,12 +37,7 @@ func newStatusCommand() *cobra.Command {
 
 func printStatus(out io.Writer, status wire.Status) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(cells ...any) {
-		for i, cell := range cells {
-			fmt.Fprint(table, choose(i > 0, "\t", ""), oneLine(fmt.Sprint(cell)))
-		}
-		fmt.Fprintln(table)
-	}
+	row := func(cells ...any) { printRow(table, cells...) }
 	health, watch := status.Health, status.Health.ConfigWatch
 	note := func(label, value string) {
 		if value != "" {

@@ -1,0 +1,198 @@
+package main
+
+import (
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/client"
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+)
+
+func newDLQCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "dlq",
+		Short:   "List, inspect, redrive and delete dead letters",
+		Example: "  cohort dlq list --route orders --since 1h",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newDLQListCommand(), newDLQShowCommand(), newDLQRedriveCommand(), newDLQDeleteCommand(), newDLQPurgeCommand())
+	return cmd
+}
+
+// moment is a flag that holds an RFC 3339 time, and also takes an age.
+type moment string
+
+func (m *moment) String() string { return string(*m) }
+func (m *moment) Type() string   { return "time" }
+
+func (m *moment) Set(text string) error {
+	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+		text = time.Now().Add(-age).UTC().Format(time.RFC3339Nano)
+	} else if _, err := time.Parse(time.RFC3339, text); err != nil {
+		return errors.New("write a time such as 2026-03-28T10:15:00Z, or an age such as 90m")
+	}
+	*m = moment(text)
+	return nil
+}
+
+// filterName is a flag that cannot be empty, so that an unset shell variable does not widen a filter.
+type filterName string
+
+func (n *filterName) String() string { return string(*n) }
+func (n *filterName) Type() string   { return "name" }
+
+func (n *filterName) Set(text string) error {
+	if *n = filterName(text); text == "" {
+		return errors.New("it must not be empty")
+	}
+	return nil
+}
+
+func addFilterFlags(cmd *cobra.Command, filter *wire.DeadLetterFilter) {
+	flags := cmd.Flags()
+	flags.Var((*filterName)(&filter.RouteID), "route", "only those of this route")
+	flags.Var((*filterName)(&filter.Category), "category", "only those of this category: rejected, retries_exhausted, expired, filtered or unrouted")
+	flags.Var((*moment)(&filter.Since), "since", "only those that failed at or after this RFC 3339 time, or within this age, such as 1h")
+	flags.Var((*moment)(&filter.Before), "before", "only those that failed before this RFC 3339 time, or longer ago than this age")
+}
+
+func newDLQListCommand() *cobra.Command {
+	var (
+		target remote
+		filter wire.DeadLetterFilter
+		limit  uint
+	)
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List dead letters, oldest first",
+		Long:    "List dead letters, oldest first. With --json, each is one line of JSON.",
+		Example: "  cohort dlq list --route orders --since 1h",
+		Args:    cobra.NoArgs,
+	}
+	target.attach(cmd, func(admin *client.Admin, _ []string) error {
+		out, notes := plainText{cmd.OutOrStdout()}, cmd.ErrOrStderr()
+		shown, size := uint(0), min(cmp.Or(limit, wire.MaxPageEntries), wire.MaxPageEntries)
+		for page, err := range admin.DeadLetters(cmd.Context(), filter, int(size)) {
+			if err != nil {
+				return err
+			}
+			entries := page.Messages
+			if limit > 0 {
+				entries = entries[:min(uint(len(entries)), limit-shown)]
+			}
+			if target.json {
+				err = printJSONLines(out, entries)
+			} else {
+				err = printDeadLetters(out, entries, shown == 0)
+			}
+			if err != nil {
+				return err
+			}
+			if shown += uint(len(entries)); limit > 0 && shown == limit && (page.HasMore || len(entries) < len(page.Messages)) {
+				fmt.Fprintf(notes, "there are more than these %d: --limit 0 lists them all\n", shown)
+				return nil
+			}
+		}
+		if shown == 0 && !target.json {
+			fmt.Fprintln(notes, "no dead letters match")
+		}
+		return nil
+	})
+	addFilterFlags(cmd, &filter)
+	cmd.Flags().UintVar(&limit, "limit", 100, "list at most this `many`; 0 is all")
+	return cmd
+}
+
+func printJSONLines(out io.Writer, entries []wire.DeadLetter) error {
+	encoder := json.NewEncoder(out)
+	for _, entry := range entries {
+		if err := encoder.Encode(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printDeadLetters(out io.Writer, entries []wire.DeadLetter, heading bool) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if heading && len(entries) > 0 {
+		printRow(table, "ID", "FAILED", "ROUTE", "CATEGORY", "SUBJECT", "ERROR")
+	}
+	for _, e := range entries {
+		printRow(table, e.ID, e.FailedAt.Format(time.RFC3339), cmp.Or(e.RouteID, "-"), e.Category, fmt.Sprintf("%.80s", e.Subject), fmt.Sprintf("%.120s", e.LastError))
+	}
+	return table.Flush()
+}
+
+func newDLQShowCommand() *cobra.Command {
+	var (
+		target remote
+		raw    bool
+	)
+	cmd := &cobra.Command{
+		Use:     "show ID",
+		Short:   "Show one dead letter with its headers and payload",
+		Example: "  cohort dlq show 7MZK3QJ5TXW2N6YB4HRDCVFAEL --payload > message.bin",
+		Args:    cobra.ExactArgs(1),
+	}
+	target.attach(cmd, func(admin *client.Admin, args []string) error {
+		letter, err := admin.DeadLetter(cmd.Context(), args[0])
+		out := plainText{cmd.OutOrStdout()}
+		switch {
+		case err != nil:
+			return err
+		case target.json:
+			return printJSON(out, letter)
+		case !raw:
+			return printDeadLetter(out, letter)
+		case isTerminal(cmd.OutOrStdout()):
+			_, err = out.Write(letter.Payload)
+		default:
+			_, err = cmd.OutOrStdout().Write(letter.Payload)
+		}
+		if letter.Truncated {
+			err = errors.Join(err, fmt.Errorf("only %d of the payload's %d bytes were kept", len(letter.Payload), letter.PayloadSize))
+		}
+		return err
+	})
+	cmd.Flags().BoolVar(&raw, "payload", false, "write the payload alone; to a file or a pipe, byte for byte")
+	return cmd
+}
+
+func printDeadLetter(out io.Writer, l wire.DeadLetterDetail) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	rows := [][2]string{
+		{"ID", l.ID}, {"Failed", fmt.Sprintf("%s, attempts: %d", l.FailedAt.Format(time.RFC3339), l.Attempts)},
+		{"Reason", fmt.Sprintf("%s (%s, %s)", l.Reason, l.Category, l.ErrorCode)}, {"Error", l.LastError},
+		{"Route", l.RouteID}, {"Binding", l.BindingID}, {"Receiver", l.SourceID}, {"Session", l.SessionID},
+		{"Topic", l.Topic}, {"Subject", l.Subject}, {"Message id", l.EnvelopeID}, {"Content type", l.ContentType},
+	}
+	for _, h := range l.Headers {
+		rows = append(rows, [2]string{"Header", h.Name + ": " + h.Value})
+	}
+	rows = append(rows, [2]string{"Payload", fmt.Sprintf("%d bytes", l.PayloadSize) + choose(l.Truncated, fmt.Sprintf(", TRUNCATED to %d", len(l.Payload)), "")})
+	for _, row := range rows {
+		if row[1] != "" {
+			printRow(table, row[0], row[1])
+		}
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	payload := string(l.Payload)
+	if !utf8.ValidString(payload) {
+		payload = hex.Dump(l.Payload)
+	}
+	_, err := fmt.Fprintf(out, "\n%s\n", payload)
+	return err
+}
