@@ -117,8 +117,8 @@ func (m *Member) join(ctx context.Context) {
 		err := m.group.CatchUp(ctx)
 		view := m.state.View()
 		if err == nil && view.Formed() {
-			if !slices.ContainsFunc(view.Roster, m.isSelf) {
-				m.stop(m.wiped())
+			if seat, _ := view.Find(m.id); !m.isSelf(seat) {
+				m.stop(cmp.Or(m.exclusion(rosterRecord{Membership: view.Membership}), m.Wiped(errSeatTaken.Message)))
 				return
 			}
 			close(m.caughtUp)

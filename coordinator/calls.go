@@ -27,6 +27,7 @@ func (m *Member) serve() {
 	callGreet.Handle(m.endpoint, func(_ context.Context, from string, theirs greeting) (greeting, error) {
 		return m.answerGreeting(from, theirs), nil
 	})
+	callJoin.Handle(m.endpoint, m.answerJoin)
 	callConverged.Handle(m.endpoint, func(_ context.Context, _ string, generation uint64) (rollout.Report, error) {
 		return m.answerConverged(generation), nil
 	})

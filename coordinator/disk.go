@@ -13,11 +13,12 @@ import (
 	"github.com/cohort-bridge/cohort/fsm"
 )
 
-// What a member keeps outside the log: who it is, and the local copy of the
-// confirmed config.
+// What a member keeps outside the log: who it is, and local copies of the
+// confirmed config and the roster.
 const (
 	identityFile  = "member.json"
 	confirmedFile = "confirmed.json"
+	rosterFile    = "roster.json"
 	fileFormat    = 1
 )
 

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -29,15 +30,16 @@ const (
 var (
 	ErrFirstFilesDiffer = errors.New("the members' first config files differ")
 	ErrRostersDiffer    = errors.New("the members' rosters differ")
-	ErrOtherCohort      = errors.New("the data directory is from another cohort: start this member on its own directory")
+	ErrOtherCohort      = peer.ErrOtherCohort
 	ErrWrongSecret      = peer.ErrWrongSecret
 )
 
 // greeting is what members tell each other before they trust Raft with anything.
 type greeting struct {
-	Member   string
-	DirID    string
-	Founding founding
+	Member     string
+	DirID      string
+	Founding   founding
+	Membership fsm.Membership
 	// Members and Digest are what the member would form a cohort with.
 	Members []string
 	Digest  string
@@ -53,11 +55,26 @@ type reply struct {
 
 // Form returns once the roster is agreed: at once if it was before, and otherwise
 // when every member has shown the same roster and the same first file. Only then
-// may the member vote, in this Raft group or any other.
+// may the member vote, in this Raft group or any other. With Config.Join it
+// returns once the member has entered a running cohort.
 func (m *Member) Form(ctx context.Context) error {
 	ctx, cancel := m.whileOpen(ctx)
 	defer cancel()
 	self := m.identity.load()
+	if !self.Founding.agreed() && len(m.contacts) > 0 {
+		welcome, err := m.askToJoin(ctx)
+		if err != nil {
+			return err
+		}
+		// A founder that was slow to start is welcome too, and has no log to copy.
+		self.Founding, self.Joining = welcome.Founding, !slices.ContainsFunc(welcome.Founding.Roster, m.isSelf)
+		if err := cmp.Or(m.learn(rosterRecord{Membership: welcome.Membership}), m.record(self)); err != nil {
+			return err
+		}
+	}
+	if self.Joining {
+		return m.takeSeat(ctx)
+	}
 	if !self.Founding.agreed() {
 		var err error
 		if self.Founding, err = m.agree(ctx); err != nil {
@@ -70,7 +87,7 @@ func (m *Member) Form(ctx context.Context) error {
 	}
 
 	members := fsm.IDs(self.Founding.Roster)
-	if listed := m.listed(); !slices.Equal(listed, members) {
+	if listed := m.listed(); len(listed) > 1 && m.Membership().RosterVersion == 0 && !slices.Equal(listed, members) {
 		m.log.Warn("the listed members are not the cohort's; the stored roster rules", "listed", listed, "roster", members)
 	}
 	if self.HasLog {
@@ -169,11 +186,14 @@ func (m *Member) found(replies []reply) founding {
 // id, this is a slow first start; if another, the disk has been wiped since.
 func (m *Member) adopt(theirs greeting) (founding, error) {
 	f := theirs.Founding
-	switch members := fsm.IDs(f.Roster); {
-	case !slices.Contains(members, m.id):
-		return founding{}, fmt.Errorf("%w: %s has already formed a cohort of %s, without %s", ErrRostersDiffer, theirs.Member, members, m.id)
+	switch seat, found := theirs.Membership.Find(m.id); {
+	case !found || seat.DirID == "":
+		return founding{}, fmt.Errorf("%w: %s has already formed a cohort of %s, without %s. To join it, %s",
+			ErrRostersDiffer, theirs.Member, fsm.IDs(theirs.Membership.Roster), m.id, m.rejoin(false))
+	case !m.isSelf(seat):
+		return founding{}, m.Wiped(errSeatTaken.Message)
 	case !slices.ContainsFunc(f.Roster, m.isSelf):
-		return founding{}, m.wiped()
+		return founding{}, errors.New("this member has begun to join a cohort: start it with --join again")
 	case f.Digest == m.seed.Digest:
 		return f, m.keepSeed()
 	}
@@ -238,16 +258,18 @@ func (m *Member) greetAll(ctx context.Context, members []string, ours greeting) 
 		}
 		theirs, err := callGreet.Call(ctx, m.endpoint, member, ours)
 		theirs.Member = member
+		m.hear(theirs)
 		return reply{greeting: theirs, err: err}
 	})
 }
 
 func (m *Member) answerGreeting(from string, theirs greeting) greeting {
+	theirs.Member = from
+	m.hear(theirs)
 	// Only a greeting that ends the forming is passed on, or two members would wake
 	// each other without pause while they wait for a third.
 	decisive := theirs.Document != nil || theirs.Founding.agreed()
 	if _, listed := m.peers[from]; listed && decisive && !m.founding().agreed() {
-		theirs.Member = from
 		select {
 		case m.greeted <- theirs:
 		default:
@@ -258,7 +280,7 @@ func (m *Member) answerGreeting(from string, theirs greeting) greeting {
 
 func (m *Member) greeting(withDocument bool) greeting {
 	self := m.identity.load()
-	g := greeting{Member: m.id, DirID: self.DirID, Founding: self.Founding, Members: m.listed(), Digest: m.seed.Digest}
+	g := greeting{Member: m.id, DirID: self.DirID, Founding: self.Founding, Membership: m.Membership(), Members: m.listed(), Digest: m.seed.Digest}
 	if withDocument && !self.Founding.agreed() {
 		g.Document = m.seed.Document
 	}

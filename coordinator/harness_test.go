@@ -133,7 +133,7 @@ func (c *cohort) launch(id string, options ...option) *process {
 		}
 	})
 	cfg := coordinator.Config{
-		Peers: c.peers, DataPlane: p.plane, Logger: slog.New(slog.NewJSONHandler(p.journal, nil)),
+		Peers: c.peers, FallbackAddress: id + ":8083", DataPlane: p.plane, Logger: slog.New(slog.NewJSONHandler(p.journal, nil)),
 		Describe: func(ours, theirs []byte) string { return fmt.Sprintf("%s -> %s", ours, theirs) },
 	}
 	c.equip(id, &cfg)

@@ -1,9 +1,13 @@
 package coordinator
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/cohort-bridge/cohort/fsm"
 )
@@ -11,6 +15,8 @@ import (
 // ErrWiped stops a member that has lost its state from taking part. It has
 // forgotten the votes it cast, and another could erase what the cohort agreed.
 var ErrWiped = errors.New("this member has lost its data")
+
+const restoreOrReplace = "restore the whole directory, or replace the member"
 
 // identity is what a data directory knows about itself.
 type identity struct {
@@ -21,6 +27,10 @@ type identity struct {
 	Founding founding `json:"founding,omitzero"`
 	// HasLog is set once the directory has held a Raft log.
 	HasLog bool `json:"has_log,omitzero"`
+	// Joining is set from the claim of a place in a running cohort until the member votes.
+	Joining bool `json:"joining,omitzero"`
+	// Refounding is set while the logs are being rewritten.
+	Refounding bool `json:"refounding,omitzero"`
 }
 
 // founding is what the members agreed on to form their cohort.
@@ -33,8 +43,7 @@ type founding struct {
 func (f founding) agreed() bool { return f.CohortID != "" }
 
 func (m *Member) loadFiles() error {
-	const restore = "restore the whole directory, or replace the member"
-	self, err := load[identity](m.files, identityFile, restore)
+	self, err := load[identity](m.files, identityFile, restoreOrReplace)
 	if err != nil {
 		return err
 	}
@@ -42,20 +51,27 @@ func (m *Member) loadFiles() error {
 	if err != nil {
 		return err
 	}
+	roster, err := load[rosterRecord](m.files, rosterFile, "delete it, and the member will fetch it from the others")
+	if err != nil {
+		return err
+	}
+	m.membership.set(roster.Membership)
 	m.localCopy.set(config)
 	m.identity.set(self)
 
 	switch {
+	case self.Refounding:
+		return errors.New("'cohort recover' or 'cohort restore' did not finish on it: run recover again, or restore into an empty directory")
 	case self.MemberID != m.id && self.Founding.agreed():
 		return fmt.Errorf("it belongs to member %q, not %q: use that member id, or another directory", self.MemberID, m.id)
 	case m.group.HasState() && !self.Founding.agreed():
-		return fmt.Errorf("it has a log but has lost %s: %s", identityFile, restore)
+		return fmt.Errorf("it has a log but has lost %s: %s", identityFile, restoreOrReplace)
 	case self.HasLog && !m.group.HasState():
-		return fmt.Errorf("%w: its log is gone; %s", ErrWiped, restore)
+		return m.Wiped("its log is gone")
 	case self.MemberID != m.id:
 		return m.record(identity{MemberID: m.id, DirID: rand.Text()})
 	}
-	return nil
+	return m.exclusion(roster)
 }
 
 // record stores the identity before anyone can see it.
@@ -73,7 +89,24 @@ func (m *Member) isSelf(member fsm.Member) bool {
 	return member.ID == m.id && member.DirID == m.identity.load().DirID
 }
 
-func (m *Member) wiped() error {
-	return fmt.Errorf("%w: the cohort formed with another data directory for %s; "+
-		"start it on that directory, or replace the member", ErrWiped, m.id)
+// Wiped returns ErrWiped with its evidence, and the commands that replace the member.
+func (m *Member) Wiped(evidence string) error {
+	return fmt.Errorf("%w: %s. Start it on its own data directory; if that is lost, %s", ErrWiped, evidence, m.rejoin(true))
+}
+
+// rejoin gives the commands that bring this member in as a new one.
+func (m *Member) rejoin(removeFirst bool) string {
+	addresses := maps.Clone(m.peers)
+	for _, member := range m.Roster() {
+		addresses[member.ID] = m.Address(member.ID)
+	}
+	own := cmp.Or(m.Address(m.id), "HOST:PORT")
+	delete(addresses, m.id)
+	contacts := cmp.Or(strings.Join(m.contacts, ","), strings.Join(slices.Sorted(maps.Values(addresses)), ","), "HOST:PORT")
+	var remove string
+	if removeFirst {
+		remove = fmt.Sprintf("'cohort member remove %s' and ", m.id)
+	}
+	return fmt.Sprintf("run %s'cohort member add %s %s' against a running member, then start this one on an empty data directory with '--join %s'",
+		remove, m.id, own, contacts)
 }

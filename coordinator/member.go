@@ -14,7 +14,6 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,8 +32,16 @@ type Config struct {
 	Network peer.Network
 	// Peers is the first roster, from id to address, with this member in it. Empty
 	// means a cohort of one. Once formed, the stored roster says who is a member,
-	// and Peers only overrides addresses.
+	// and Peers only overrides the founders' addresses.
 	Peers map[string]string
+	// FallbackAddress is where this member can be reached if neither Peers nor the
+	// roster says. It is empty for one that has no peer port.
+	FallbackAddress string
+	// Join holds peer addresses of a running cohort. With them, a member that has
+	// no cohort yet enters that one and never forms its own.
+	Join []string
+	// Logs holds the member's other Raft groups by name. Their voters follow the roster.
+	Logs map[string]*replica.Group
 	// Seed is the member's file. It forms the cohort, and replaces a standalone
 	// bridge's confirmed config at boot if that can no longer be built.
 	Seed Seed
@@ -64,23 +71,32 @@ type Seed struct {
 // Member is one process's part in a cohort. Call Form, then Boot, and at the end
 // Close. The other methods are safe to call at any time, from any goroutine.
 type Member struct {
-	id        string
-	peers     map[string]string
-	seed      Seed
-	describe  func(ours, theirs []byte) string
-	plane     DataPlane
-	files     Files
-	clockRate float64
-	log       *slog.Logger
+	id              string
+	peers           map[string]string
+	contacts        []string
+	fallbackAddress string
+	seed            Seed
+	describe        func(ours, theirs []byte) string
+	plane           DataPlane
+	files           Files
+	clockRate       float64
+	log             *slog.Logger
 
-	state    *fsm.FSM
-	group    *replica.Group
+	state *fsm.FSM
+	group *replica.Group
+	// logs holds every Raft group by name, the control log too.
+	logs     map[string]*replica.Group
 	endpoint *peer.Endpoint
 
 	identity watched[identity]
 	// localCopy is the confirmed config as the disk had it at the start.
 	localCopy  watched[fsm.Config]
 	waitingFor watched[[]string]
+	joinWait   watched[string]
+	// membership is set, and saved, under learning.
+	membership watched[fsm.Membership]
+	learning   sync.Mutex
+	warnSplit  sync.Once
 	// greeted wakes a forming member with a peer's greeting. When it is full, one
 	// of the greetings already in it will do.
 	greeted  chan greeting
@@ -102,7 +118,7 @@ type Member struct {
 // directory that is locked, corrupt, too new or another member's is refused.
 func New(cfg Config) (_ *Member, err error) {
 	m := &Member{
-		id: cfg.Network.ID(), peers: maps.Clone(cfg.Peers), seed: cfg.Seed, describe: cfg.Describe,
+		id: cfg.Network.ID(), peers: maps.Clone(cfg.Peers), contacts: cfg.Join, fallbackAddress: cfg.FallbackAddress, seed: cfg.Seed, describe: cfg.Describe,
 		plane: cfg.DataPlane, clockRate: cmp.Or(cfg.ClockRate, 1), log: cmp.Or(cfg.Logger, slog.Default()),
 		files: cmp.Or[Files](cfg.Files, Directory(cfg.Dir)), state: fsm.New(),
 		greeted: make(chan greeting, rollout.MaxMembers), caughtUp: make(chan struct{}),
@@ -117,23 +133,30 @@ func New(cfg Config) (_ *Member, err error) {
 
 	// The group comes first because it holds the directory's lock.
 	m.group, err = replica.Open(replica.Config{
-		Name: "control", Network: cfg.Network, FSM: m.state, Logger: m.log, Timeout: writeTimeout, SnapshotBytes: cfg.SnapshotBytes,
-		Storage: cmp.Or[replica.Storage](cfg.Storage, replica.Dir(filepath.Join(cfg.Dir, "control"))),
+		Name: ControlLog, Network: cfg.Network, FSM: m.state, Logger: m.log, Timeout: writeTimeout, SnapshotBytes: cfg.SnapshotBytes,
+		Storage: cmp.Or[replica.Storage](cfg.Storage, replica.Dir(filepath.Join(cfg.Dir, ControlLog))),
 	})
 	if err != nil {
 		return nil, cmp.Or(m.state.View().Halted, err)
 	}
 	if err = m.loadFiles(); err == nil {
-		m.endpoint, err = peer.NewEndpoint(cfg.Network, "member")
+		m.endpoint, err = peer.NewEndpoint(cfg.Network, peer.Lobby)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), m.group.Close())
 	}
 
+	m.logs = map[string]*replica.Group{ControlLog: m.group}
+	maps.Copy(m.logs, cfg.Logs)
 	m.life, m.stop = context.WithCancelCause(context.Background())
 	m.close = sync.OnceValue(m.shutDown)
 	m.serve()
 	m.spawn(m.stopIfHalted)
+	m.spawn(m.keepRoster)
+	m.spawn(m.gossip)
+	for name, log := range m.logs {
+		m.spawn(func(ctx context.Context) { m.conform(ctx, name, log) })
+	}
 	// A member can win an election before it has booted, and leases must not wait for that.
 	m.spawn(m.arbitrate)
 	return m, nil
@@ -166,18 +189,6 @@ func (m *Member) Done() <-chan struct{} { return m.life.Done() }
 
 // Err is nil until Done is closed, and then ErrClosed or the fault.
 func (m *Member) Err() error { return context.Cause(m.life) }
-
-// Roster returns the cohort's members, sorted by id. It is empty until Form succeeds.
-func (m *Member) Roster() []fsm.Member { return m.founding().Roster }
-
-// Address returns where a member listens, or "" if that is unknown.
-func (m *Member) Address(id string) string {
-	roster := m.Roster()
-	if i := slices.IndexFunc(roster, func(r fsm.Member) bool { return r.ID == id }); i >= 0 {
-		return cmp.Or(m.peers[id], roster[i].Address)
-	}
-	return m.peers[id]
-}
 
 func (m *Member) stopIfHalted(ctx context.Context) {
 	if view, err := await(ctx, m.view, func(v *fsm.View) bool { return v.Halted != nil }); err == nil {

@@ -77,6 +77,8 @@ func (m *Member) Propose(ctx context.Context, p Proposal) (rollout.Rollout, erro
 	switch {
 	case errors.Is(err, ErrBusy):
 		return rollout.Rollout{}, fmt.Errorf("%w: wait for rollout %d, or revert it", err, result.Generation)
+	case errors.Is(err, fsm.ErrRosterBusy):
+		return rollout.Rollout{}, m.rosterBusy(ctx)
 	case errors.Is(err, ErrStale):
 		return rollout.Rollout{}, fmt.Errorf("%w: version %d is not the confirmed one; read the config again", err, p.IfVersion)
 	case err != nil:

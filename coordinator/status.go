@@ -23,6 +23,8 @@ type Status struct {
 	CaughtUp bool
 	// WaitingFor names the members that forming still needs.
 	WaitingFor []string
+	// JoinWait says what keeps the member from joining a running cohort.
+	JoinWait string
 
 	RunningVersion   uint64
 	ConfirmedVersion uint64
@@ -48,7 +50,7 @@ func (m *Member) Status() Status {
 		RunningVersion: p.running.Version, ConfirmedVersion: m.confirmed(view).Version, Standing: p.standing,
 		CandidateStaged: p.holding, Fault: p.fault, DiskFault: cmp.Or(m.group.Health(), p.unsaved),
 	}
-	s.WaitingFor = m.waitingFor.load()
+	s.WaitingFor, s.JoinWait = m.waitingFor.load(), m.joinWait.load()
 	if s.CaughtUp = m.isCaughtUp(); s.CaughtUp {
 		s.Rollout, s.Outcomes = view.Machine.Latest, view.Outcomes
 	}

@@ -48,6 +48,7 @@ cause, when it is refused, aborted or reverted.`,
 		return err
 	})
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "check the config and show what would change, but start no rollout")
+	cmd.Flags().BoolVar(&opts.Replace, "replace", false, "allow a change that replaces a durable session, or any change under rollout: refuse")
 	cmd.Flags().Uint64Var(&opts.IfVersion, "if-version", 0, "refuse unless this `version` is the confirmed one")
 	return cmd
 }

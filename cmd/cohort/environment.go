@@ -11,9 +11,10 @@ import (
 
 // Secrets have no flags, which every user of the host could read.
 const (
-	clusterSecretVariable = "COHORT_CLUSTER_SECRET"
-	adminKeyVariable      = "COHORT_ADMIN_API_KEY"
-	monitorKeyVariable    = "COHORT_MONITOR_API_KEY"
+	clusterSecretVariable  = "COHORT_CLUSTER_SECRET"
+	acceptedSecretVariable = "COHORT_ACCEPTED_SECRET"
+	adminKeyVariable       = "COHORT_ADMIN_API_KEY"
+	monitorKeyVariable     = "COHORT_MONITOR_API_KEY"
 )
 
 const (

@@ -25,6 +25,7 @@ func newRunCommand() *cobra.Command {
 A flag wins over its variable, and both win over the config. Secrets have no flags:
 
   ` + clusterSecretVariable + `   shared by the members of a cohort; 16 characters or more
+  ` + acceptedSecretVariable + `  also accepted from peers, while the secret is rotated
   ` + adminKeyVariable + `    opens the admin API; without one, that API is on loopback
                           with a key generated into the data directory
   ` + monitorKeyVariable + `  opens deep health only`,
@@ -32,7 +33,7 @@ A flag wins over its variable, and both win over the config. Secrets have no fla
   cohort run --config bridge.yaml --member-id a --peers a=10.0.0.1:8083,b=10.0.0.2:8083,c=10.0.0.3:8083`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			opts.ClusterSecret = os.Getenv(clusterSecretVariable)
+			opts.ClusterSecret, opts.AcceptedSecret = os.Getenv(clusterSecretVariable), os.Getenv(acceptedSecretVariable)
 			opts.AdminAPIKey, opts.MonitorAPIKey = os.Getenv(adminKeyVariable), os.Getenv(monitorKeyVariable)
 			opts.Logger = format.logger(plainText{cmd.ErrOrStderr()}, opts.LogLevel)
 			member, err := node.Start(cmd.Context(), opts)
@@ -48,6 +49,7 @@ A flag wins over its variable, and both win over the config. Secrets have no fla
 	flags.StringVar(&opts.DataDir, "data-dir", defaultDataDir, "`directory` of this member's log and dead letters")
 	flags.StringVar(&opts.MemberID, "member-id", "", "this member's `id` (default: the host name)")
 	flags.Var(peerList(opts.Peers), "peers", "every member as `ID=HOST:PORT,...` (default: each id at port 8083)")
+	flags.StringSliceVar(&opts.Join, "join", nil, "peer `addresses` of a running cohort to enter, after 'cohort member add'")
 	flags.StringVar(&opts.AdminAddr, "admin-addr", "", "admin listener's `address` (default: http.admin_addr, :8080)")
 	flags.StringVar(&opts.MonitorAddr, "monitor-addr", "", "monitor listener's `address` (default: http.monitor_addr, :8081)")
 	flags.String("transport-addr", "", "`address` for transports that listen; MQTT does not, so it opens no port")

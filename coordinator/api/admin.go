@@ -51,6 +51,8 @@ type Options struct {
 	Transactions Transactions
 	Bridge       Bridge
 	DeadLetters  DeadLetters
+	Roster       Roster
+	Backups      Backups
 	Observer     Observer
 	Keys         Keyring
 	// AllowsOrigin, unless nil, says which sites' pages may call.

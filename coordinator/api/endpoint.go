@@ -31,6 +31,7 @@ func (a admin) endpoints() []endpoint {
 		a.transactionEndpoints(),
 		a.bridgeEndpoints(),
 		a.dlqEndpoints(),
+		a.memberEndpoints(),
 	)
 }
 

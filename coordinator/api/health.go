@@ -91,6 +91,9 @@ func (s Snapshot) startingReason() string {
 	if len(s.Member.WaitingFor) > 0 {
 		return "the cohort is still forming, and waits for " + strings.Join(s.Member.WaitingFor, ", ")
 	}
+	if s.Member.JoinWait != "" {
+		return "the member is still joining: " + s.Member.JoinWait
+	}
 	return "the member is still starting"
 }
 

@@ -319,6 +319,65 @@ paths:
         "500": {$ref: "#/components/responses/Failed"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /api/v1/admin/members:
+    get:
+      operationId: listMembers
+      summary: The roster, and whether this member reaches each of the others
+      responses:
+        "200": {description: The members, content: {application/json: {schema: {$ref: "#/components/schemas/Members"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    post:
+      operationId: addMember
+      summary: Invite a member, which enters the roster once it has started with --join
+      parameters: [{name: Idempotency-Key, in: header, description: Makes a repeat get the first answer, schema: {type: string, maxLength: 64}}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [id, address]
+              properties:
+                id: {type: string}
+                address: {type: string, description: The HOST:PORT of its peer port}
+      responses:
+        "202": {description: The members with the invited one, content: {application/json: {schema: {$ref: "#/components/schemas/Members"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /api/v1/admin/members/{id}:
+    delete:
+      operationId: removeMember
+      summary: Take a member out, dead or alive, or withdraw an invitation
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string}}
+        - {name: Idempotency-Key, in: header, description: Makes a repeat get the first answer, schema: {type: string, maxLength: 64}}
+      responses:
+        "200": {description: The members that remain, content: {application/json: {schema: {$ref: "#/components/schemas/Members"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /api/v1/admin/backup:
+    get:
+      operationId: backup
+      summary: The config history and the stored messages, unredacted, for cohort restore
+      responses:
+        "200": {description: The backup file, content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /api/v1/monitor/health:
     get:
       operationId: getHealth
@@ -488,6 +547,23 @@ components:
         config_version: {type: integer, description: The version that it was compared with}
         changes: {$ref: "#/components/schemas/Texts"}
         warnings: {$ref: "#/components/schemas/Texts"}
+    Members:
+      type: object
+      required: [members, quorum]
+      properties:
+        quorum: {type: boolean}
+        members:
+          type: array
+          items:
+            type: object
+            required: [id, address, state, coordinator, reachable]
+            properties:
+              id: {type: string}
+              address: {type: string}
+              state: {type: string, enum: [invited, joining, voter, leaving]}
+              coordinator: {type: boolean}
+              reachable: {type: boolean}
+              problem: {type: string, description: Why it is not reachable}
     Rollouts:
       type: object
       required: [rollouts]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/fsm"
 	"github.com/cohort-bridge/cohort/rollout"
 )
 
@@ -112,6 +113,14 @@ var refusals = []struct {
 	{coordinator.ErrTransactionOpen, wire.CodeBusy, "commit it, delete it, or wait for it to expire"},
 	{coordinator.ErrNoTransaction, wire.CodeNotFound, "open another"},
 	{coordinator.ErrTooLarge, wire.CodeInvalid, "move certificates and other bulk into files"},
+	{fsm.ErrRosterBusy, wire.CodeBusy, "'cohort member list' shows how far it is"},
+	{fsm.ErrNotMember, wire.CodeNotFound, "'cohort member list' shows the ids"},
+	{fsm.ErrAlreadyMember, wire.CodeRoster, "'cohort member list' shows the ids"},
+	{fsm.ErrAddressTaken, wire.CodeRoster, "'cohort member list' shows the addresses"},
+	{fsm.ErrRosterFull, wire.CodeRoster, "remove one first"},
+	{fsm.ErrLastMember, wire.CodeRoster, "stop its process instead"},
+	{coordinator.ErrWouldLoseQuorum, wire.CodeRoster, "nothing was changed"},
+	{coordinator.ErrStandalone, wire.CodeRoster, "run 'cohort apply --replace' with deployment_mode: clustered, and restart it with COHORT_CLUSTER_SECRET"},
 	{coordinator.ErrNoQuorum, wire.CodeNoQuorum, "a majority of the members must be running and able to reach each other"},
 	{coordinator.ErrOutcomeUnknown, wire.CodeNoQuorum, "see GET /rollouts once there is a quorum"},
 }

@@ -55,10 +55,10 @@ func refuse(w http.ResponseWriter, status int, format string, args ...any) {
 
 var statusOf = map[wire.Code]int{
 	wire.CodeInvalid:             http.StatusUnprocessableEntity,
-	wire.CodeUnsupported:         http.StatusBadRequest,
 	wire.CodeBusy:                http.StatusConflict,
 	wire.CodeStale:               http.StatusConflict,
 	wire.CodeReplacementRequired: http.StatusConflict,
+	wire.CodeRoster:              http.StatusConflict,
 	wire.CodeFinal:               http.StatusConflict,
 	wire.CodeNotFound:            http.StatusNotFound,
 	wire.CodeMalformed:           http.StatusBadRequest,

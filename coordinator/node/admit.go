@@ -14,9 +14,6 @@ import (
 	"github.com/cohort-bridge/cohort/fsm"
 )
 
-// classRefuse is the class of any change to a cohort that takes none live.
-const classRefuse = "rollout_refuse"
-
 // admission decides whether a document may become a rollout, whether it comes
 // from the API or from the member's file. It implements api.Configs.
 type admission struct {
@@ -55,9 +52,6 @@ func (a admission) redact(name string, text []byte) ([]byte, error) {
 }
 
 func (a admission) Submit(ctx context.Context, s api.Submission) (wire.Posted, error) {
-	if s.Replace {
-		return wire.Posted{}, &wire.Error{Code: wire.CodeUnsupported, Message: "replace is not supported: only changes that are safe to make live can be rolled out"}
-	}
 	confirmed := a.member.Confirmed(ctx)
 	before, err := a.read(versionName(confirmed.Version), confirmed.Document, nil)
 	if err != nil {
@@ -70,7 +64,7 @@ func (a admission) Submit(ctx context.Context, s api.Submission) (wire.Posted, e
 	posted := wire.Posted{Rollout: wire.Rollout{State: wire.Unchanged, ConfigVersion: confirmed.Version}, Warnings: after.best().Notices}
 	if after.digest != before.digest {
 		posted.State = wire.Valid
-		if err := a.judge(before, after, &posted); err != nil {
+		if err := a.judge(before, after, s.Replace, &posted); err != nil {
 			return wire.Posted{}, err
 		}
 	}
@@ -132,7 +126,7 @@ func (a admission) read(name string, text []byte, stored *config.Document) (r re
 
 // judge refuses a change that no cohort could run or this one cannot take live,
 // and otherwise describes it in posted.
-func (a admission) judge(before, after reading, posted *wire.Posted) (err error) {
+func (a admission) judge(before, after reading, replace bool, posted *wire.Posted) (err error) {
 	if after.resolved != nil {
 		_, err := a.builder.stage(after.document)
 		problems, _ := errors.AsType[config.Problems](err)
@@ -140,49 +134,21 @@ func (a admission) judge(before, after reading, posted *wire.Posted) (err error)
 			return invalid(problems)
 		}
 	}
-	if err := requireLive(before, after); err != nil {
+	now := a.member.Membership()
+	listed, err := judgeMembers(before, after, now)
+	if err != nil {
 		return err
 	}
-	members, roster := after.best().Bridge.Cluster.Members, fsm.IDs(a.member.Roster())
-	if !slices.Equal(members, roster) && !slices.Equal(after.written.Bridge.Cluster.Members, before.written.Bridge.Cluster.Members) {
-		return invalid(config.Problems{after.best().Problem("bridge.cluster.members",
-			"a config cannot change the roster: list the members that the cohort has, %s", strings.Join(roster, ", "))})
+	replaced, err := judgeReplacement(before, after, fsm.IDs(now.Roster), replace)
+	if err != nil {
+		return err
 	}
+	posted.Warnings = slices.Concat(posted.Warnings, listed, replaced)
 	if restart := config.RestartRequired(before.written, after.written); len(restart) > 0 {
 		posted.Warnings = append(posted.Warnings, strings.Join(restart, ", ")+": takes effect when each member restarts")
 	}
 	posted.Changes, err = a.builder.changes(before.document, after.document)
 	return err
-}
-
-// requireLive refuses a change that would need sessions stopped everywhere first.
-func requireLive(before, after reading) error {
-	resolved := before.resolved != nil && after.resolved != nil
-	clustered := before.best().Bridge.DeploymentMode == config.Clustered
-	var found []config.Replacement
-	if resolved {
-		found = config.Replacements(before.resolved, after.resolved)
-	}
-	if len(found) == 0 && (clustered || !resolved) {
-		// A reference that keeps its value here may not on another member.
-		found = config.Replacements(before.written, after.written)
-	}
-	fix := "undo that part; a session that needs a new client id can be added under a new id, and the old one removed"
-	if clustered && before.best().Bridge.Cluster.Rollout == config.RolloutRefuse {
-		found = append(found, config.Replacement{Class: classRefuse, Path: "bridge.cluster.rollout"})
-		fix = "this cohort takes no live change; form one with bridge.cluster.rollout: coordinated"
-	}
-	if len(found) == 0 {
-		return nil
-	}
-	refusal := &wire.Error{Code: wire.CodeReplacementRequired}
-	var names []string
-	for _, replacement := range found {
-		names = append(names, replacement.String())
-		refusal.Replacements = append(refusal.Replacements, wire.Replacement{Class: string(replacement.Class), Path: replacement.Path})
-	}
-	refusal.Message = fmt.Sprintf("replacement required for %s: %s", strings.Join(names, ", "), fix)
-	return refusal
 }
 
 // invalid turns a document's problems into a refusal.

@@ -13,7 +13,6 @@ import (
 	"github.com/cohort-bridge/cohort/coordinator/peer"
 	"github.com/cohort-bridge/cohort/coordinator/store"
 	"github.com/cohort-bridge/cohort/dataplane"
-	"github.com/cohort-bridge/cohort/fsm"
 )
 
 func (n *Node) openStore(network peer.Network) (err error) {
@@ -31,14 +30,13 @@ func (n *Node) foundStore() error {
 	files := coordinator.Directory(n.opts.DataDir)
 	_, err := files.Read(storeFoundedFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err := n.store.Bootstrap(fsm.IDs(n.member.Roster())); err != nil {
+		if err := n.store.Bootstrap(n.member.Founders()); err != nil {
 			return fmt.Errorf("start the store: %w", err)
 		}
 		return files.Write(storeFoundedFile, nil)
 	}
 	if err == nil && !n.store.Group().HasState() {
-		return fmt.Errorf("%w: %s is gone; restore the whole data directory, or replace the member",
-			coordinator.ErrWiped, filepath.Join(n.opts.DataDir, storeDir))
+		return n.member.Wiped(filepath.Join(n.opts.DataDir, storeDir) + " is gone")
 	}
 	return err
 }

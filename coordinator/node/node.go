@@ -6,6 +6,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"net"
@@ -17,6 +18,7 @@ import (
 	"github.com/cohort-bridge/cohort/coordinator/store"
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
+	"github.com/cohort-bridge/cohort/fsm"
 )
 
 // Node is a running member.
@@ -26,7 +28,7 @@ type Node struct {
 	builder *builder
 	// initial is the config that the listeners were opened for.
 	initial *config.Config
-	roster  map[string]string
+	peers   map[string]string
 	// certificate is nil without TLS.
 	certificate *certificate
 	keys        keyring
@@ -40,6 +42,8 @@ type Node struct {
 	// closers undo the start, last first.
 	closers []closer
 
+	// opened is member, for goroutines that start before it is set.
+	opened  atomic.Pointer[coordinator.Member]
 	phase   atomic.Int32
 	running atomic.Pointer[config.Config]
 	booted  chan struct{}
@@ -119,7 +123,12 @@ func (n *Node) run(ctx context.Context) error {
 	}()
 	go n.member.EachOutcome(context.WithoutCancel(ctx), settled, n.auditOutcome)
 	n.file.follow(ctx, n.running.Load)
-	return n.member.Err()
+	if err := n.member.Err(); !errors.Is(err, coordinator.ErrRemoved) {
+		return err
+	}
+	// It was asked for, so it is a clean stop, and a supervisor need not start it again.
+	n.log.Warn("stopping for good", "event", "removed", "reason", n.member.Err().Error())
+	return nil
 }
 
 func (n *Node) join(ctx context.Context) error {
@@ -158,7 +167,10 @@ func (o observer) Phase() api.Phase { return api.Phase(o.phase.Load()) }
 func (o observer) Observe() api.Snapshot {
 	now := api.Snapshot{
 		Phase: o.Phase(), Config: o.running.Load(), Member: o.member.Status(), Plane: o.plane.Status(),
-		Roster: slices.Sorted(maps.Keys(o.roster)),
+		Roster: fsm.IDs(o.member.Roster()),
+	}
+	if len(now.Roster) == 0 {
+		now.Roster = slices.Sorted(maps.Keys(o.peers))
 	}
 	if len(now.Roster) == 0 {
 		now.Roster = []string{o.opts.MemberID}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cohort-bridge/cohort/coordinator/api"
 	"github.com/cohort-bridge/cohort/coordinator/peer"
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
@@ -27,8 +28,12 @@ type Options struct {
 	// MemberID defaults to the host name.
 	MemberID string
 	// Peers maps each member, this one too, to its HOST:PORT. By default a
-	// member is reached at its id, on port 8083.
+	// member is reached at its id, on port 8083. Once the cohort has formed, it only
+	// overrides the founders' addresses.
 	Peers map[string]string
+	// Join holds peer addresses of a running cohort that has added this member. It
+	// is not used once the data directory belongs to a cohort.
+	Join []string
 
 	// AdminAddr and MonitorAddr default to the config's.
 	AdminAddr, MonitorAddr string
@@ -36,7 +41,9 @@ type Options struct {
 	PeerAddr string
 
 	// ClusterSecret is required in a cohort.
-	ClusterSecret              string
+	ClusterSecret string
+	// AcceptedSecret, unless empty, is accepted from peers too, while the secret is rotated.
+	AcceptedSecret             string
 	AdminAPIKey, MonitorAPIKey string
 
 	Plugins []dataplane.Plugin
@@ -75,15 +82,43 @@ func memberIDOrHostName(id string) (string, error) {
 	return name, nil
 }
 
-// roster maps each member to its address. It is empty for a standalone bridge.
-func (o Options) roster(bridge config.Bridge) (map[string]string, error) {
+// peers gives the addresses that the member starts with: the whole first roster
+// if it is to found a cohort, and otherwise those that the operator has set.
+func (o Options) peers(bridge config.Bridge, founding bool) (map[string]string, error) {
 	if bridge.DeploymentMode != config.Clustered {
-		if len(o.Peers) > 0 {
-			return nil, errors.New("--peers is given, but the config is for a standalone bridge: set bridge.deployment_mode to clustered, or drop --peers")
+		if len(o.Peers) > 0 || len(o.Join) > 0 {
+			flag := "--peers"
+			if len(o.Join) > 0 {
+				flag = "--join"
+			}
+			return nil, fmt.Errorf("%s is given, but the config is for a standalone bridge: set bridge.deployment_mode to clustered, or drop %[1]s", flag)
 		}
 		return nil, nil
 	}
-	members, given := bridge.Cluster.Members, slices.Sorted(maps.Keys(o.Peers))
+	peers := o.Peers
+	if founding {
+		var err error
+		if peers, err = o.firstRoster(bridge.Cluster.Members); err != nil {
+			return nil, err
+		}
+	}
+	for _, address := range o.Join {
+		if err := api.CheckPeerAddress(address); err != nil {
+			return nil, fmt.Errorf("--join: %w", err)
+		}
+	}
+	switch {
+	case len(o.ClusterSecret) < peer.MinSecretLength:
+		return nil, fmt.Errorf("a cohort needs COHORT_CLUSTER_SECRET, of %d characters or more and the same on every member: "+
+			"make one with 'openssl rand -hex 24'", peer.MinSecretLength)
+	case o.AcceptedSecret != "" && len(o.AcceptedSecret) < peer.MinSecretLength:
+		return nil, fmt.Errorf("COHORT_ACCEPTED_SECRET needs %d characters or more, like the cluster secret that it is or will be", peer.MinSecretLength)
+	}
+	return peers, config.CheckMemberID(o.MemberID)
+}
+
+func (o Options) firstRoster(members []string) (map[string]string, error) {
+	given := slices.Sorted(maps.Keys(o.Peers))
 	if len(members) == 0 {
 		members = given
 	}
@@ -91,16 +126,29 @@ func (o Options) roster(bridge config.Bridge) (map[string]string, error) {
 	case len(members) == 0:
 		return nil, errors.New("a cohort needs its roster: list the member ids in bridge.cluster.members")
 	case len(given) > 0 && !slices.Equal(given, members):
-		return nil, fmt.Errorf("--peers names %q, but bridge.cluster.members lists %q: give every member an address, and no others", given, members)
+		return nil, fmt.Errorf("--peers names %q, but bridge.cluster.members lists %q: give every member an address, and no others; "+
+			"to enter a running cohort, add --join", given, members)
 	case !slices.Contains(members, o.MemberID):
-		return nil, fmt.Errorf("member id %q is not among the members %q: set --member-id to one of them", o.MemberID, members)
-	case len(o.ClusterSecret) < peer.MinSecretLength:
-		return nil, fmt.Errorf("a cohort needs COHORT_CLUSTER_SECRET, of %d characters or more and the same on every member: "+
-			"make one with 'openssl rand -hex 24'", peer.MinSecretLength)
+		return nil, fmt.Errorf("member id %q is not among the members %q: set --member-id to one of them; to enter a running cohort, add --join", o.MemberID, members)
 	}
 	roster := map[string]string{}
 	for _, id := range members {
 		roster[id] = cmp.Or(o.Peers[id], net.JoinHostPort(id, defaultPeerPort))
 	}
 	return roster, nil
+}
+
+func (o Options) secrets() []string {
+	if o.AcceptedSecret == "" {
+		return []string{o.ClusterSecret}
+	}
+	return []string{o.ClusterSecret, o.AcceptedSecret}
+}
+
+// fallbackAddress is where others would find a member that listens at bound.
+func (o Options) fallbackAddress(bound string) string {
+	if _, port, err := net.SplitHostPort(bound); err == nil && api.CheckPeerAddress(bound) != nil {
+		return net.JoinHostPort(o.MemberID, port)
+	}
+	return bound
 }

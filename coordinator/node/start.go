@@ -12,6 +12,8 @@ import (
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api"
 	"github.com/cohort-bridge/cohort/coordinator/peer"
+	"github.com/cohort-bridge/cohort/coordinator/replica"
+	"github.com/cohort-bridge/cohort/coordinator/store"
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
 )
@@ -26,7 +28,11 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if n.roster, err = n.opts.roster(n.initial.Bridge); err != nil {
+	stored, err := coordinator.OpenStopped(n.opts.DataDir, n.opts.MemberID)
+	if err != nil {
+		return fmt.Errorf("data directory %s: %w", n.opts.DataDir, err)
+	}
+	if n.peers, err = n.opts.peers(n.initial.Bridge, !stored.InCohort() && len(n.opts.Join) == 0); err != nil {
 		return err
 	}
 
@@ -54,7 +60,7 @@ func (n *Node) open() (err error) {
 	n.onStop("release the data directory", lock.Close)
 	n.onStop("close the peer port", network.Close)
 
-	if err := n.openMember(network, seed); err != nil {
+	if err := n.openMember(network, peerAddr, seed); err != nil {
 		return err
 	}
 	if n.file.record.Digest == "" {
@@ -65,7 +71,7 @@ func (n *Node) open() (err error) {
 	if err := n.keys.follow(n.running.Load().HTTP, false); err != nil {
 		return err
 	}
-	servers := api.Options{Configs: n.file.admission, Rollouts: n.member, Observer: observer{n}, Keys: &n.keys, Logger: n.log}
+	servers := api.Options{Configs: n.file.admission, Rollouts: n.member, Roster: n.member, Backups: n, Observer: observer{n}, Keys: &n.keys, Logger: n.log}
 	servers.AllowsOrigin = n.allowsOrigin
 	servers.Transactions, servers.Bridge, servers.DeadLetters = transactions{n.file.admission}, bridge{n}, n.store
 	n.serve("monitor", api.NewMonitorServer(servers), monitorListener)
@@ -125,8 +131,12 @@ func (n *Node) readConfigs() (seed coordinator.Seed, err error) {
 		return coordinator.Seed{Document: stored.Document, Digest: stored.Digest}, nil
 	}
 	if was, is := n.initial.Bridge, fromFile.Config().Bridge; was.ID != is.ID || was.DeploymentMode != is.DeploymentMode {
-		return seed, fmt.Errorf("the data directory %s belongs to the %s bridge %q, and %s is for the %s bridge %q: give each its own --data-dir",
-			dir, was.DeploymentMode, was.ID, path, is.DeploymentMode, is.ID)
+		fix := "give each its own --data-dir"
+		if was.ID == is.ID {
+			fix += "; or start it with a " + string(was.DeploymentMode) + " file, and change the mode with 'cohort apply --replace'"
+		}
+		return seed, fmt.Errorf("the data directory %s belongs to the %s bridge %q, and %s is for the %s bridge %q: %s",
+			dir, was.DeploymentMode, was.ID, path, is.DeploymentMode, is.ID, fix)
 	}
 	if !clustered && seed.Digest != record.Digest {
 		// The edit is about to be rolled out, and may be what frees a port.
@@ -137,13 +147,16 @@ func (n *Node) readConfigs() (seed coordinator.Seed, err error) {
 
 func (n *Node) openNetwork() (network peer.Network, addr string, err error) {
 	id := n.opts.MemberID
-	if len(n.roster) == 0 {
+	if n.initial.Bridge.DeploymentMode != config.Clustered {
 		return peer.Standalone(id), "", nil
 	}
 	addr = cmp.Or(n.opts.PeerAddr, n.opts.Peers[id], ":"+defaultPeerPort)
 	port, err := peer.ListenTLS(peer.Config{
-		BridgeID: n.initial.Bridge.ID, MemberID: id, Secrets: []string{n.opts.ClusterSecret}, ListenAddr: addr, Logger: n.log,
-		Resolve: func(member string) string { return n.roster[member] },
+		BridgeID: n.initial.Bridge.ID, MemberID: id, Secrets: n.opts.secrets(), ListenAddr: addr, Logger: n.log,
+		Resolve: func(id string) string {
+			return n.askMember(func(m *coordinator.Member) string { return m.Address(id) })
+		},
+		CohortID: func() string { return n.askMember((*coordinator.Member).CohortID) },
 	})
 	if err != nil {
 		return nil, "", explainListen("peer", addr, err)
@@ -151,18 +164,28 @@ func (n *Node) openNetwork() (network peer.Network, addr string, err error) {
 	return port, port.Addr().String(), nil
 }
 
-func (n *Node) openMember(network peer.Network, seed coordinator.Seed) (err error) {
+// askMember serves the peer port, which is open before there is a member.
+func (n *Node) askMember(ask func(*coordinator.Member) string) string {
+	if member := n.opened.Load(); member != nil {
+		return ask(member)
+	}
+	return ""
+}
+
+func (n *Node) openMember(network peer.Network, peerAddr string, seed coordinator.Seed) (err error) {
 	if err := n.openStore(network); err != nil {
 		return err
 	}
 	versions := &versionedPlane{builder: n.builder, follow: n.follow, staged: map[uint64]*dataplane.Plan{}}
 	n.member, err = coordinator.New(coordinator.Config{
-		Network: network, Peers: n.roster, Seed: seed, Describe: n.builder.describeDifference, Dir: n.opts.DataDir, Logger: n.log,
-		DataPlane: versions,
+		Network: network, Peers: n.peers, Seed: seed, Describe: n.builder.describeDifference, Dir: n.opts.DataDir, Logger: n.log,
+		DataPlane: versions, Join: n.opts.Join, FallbackAddress: n.opts.fallbackAddress(peerAddr),
+		Logs: map[string]*replica.Group{store.Log: n.store.Group()},
 	})
 	if err != nil {
 		return err
 	}
+	n.opened.Store(n.member)
 	n.onStop("close the log", n.member.Close)
 	n.plane, err = dataplane.New(dataplane.Options{
 		CredentialsDir: n.opts.CredentialsDir,

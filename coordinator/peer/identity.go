@@ -25,6 +25,8 @@ var (
 	ErrWrongSecret = errors.New("the cluster secrets differ: give every member the same COHORT_CLUSTER_SECRET")
 	// ErrWrongBridge means that the other side belongs to another bridge.
 	ErrWrongBridge = errors.New("the bridge ids differ: give every member the same bridge.id")
+	// ErrOtherCohort means that the two sides have logs with different histories.
+	ErrOtherCohort = errors.New("the data directory is from another cohort: start this member on its own directory")
 	// ErrWrongMember means that an address leads to a different member.
 	ErrWrongMember = errors.New("another member answers at this address: check the peer addresses")
 )

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 )
@@ -142,6 +143,7 @@ func (n memoryMember) Dial(ctx context.Context, member, channel string) (Conn, e
 	defer cancel()
 	failure := func(err error) error { return fmt.Errorf("dial %q: %w", member, err) }
 	m := n.network
+	member = strings.TrimPrefix(member, addressPrefix) // Here an address is an id.
 	if n.life.Err() != nil {
 		return Conn{}, failure(net.ErrClosed)
 	}

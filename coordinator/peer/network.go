@@ -24,6 +24,15 @@ type Network interface {
 	Close() error
 }
 
+// Lobby is the one channel that is open to members of another cohort, or of none.
+const Lobby = "member"
+
+// addressPrefix cannot start a member id, which has no equals sign.
+const addressPrefix = "="
+
+// At stands for whichever member listens at an address, wherever an id is expected.
+func At(address string) string { return addressPrefix + address }
+
 // Conn is a connection to an authenticated member.
 type Conn struct {
 	net.Conn

@@ -28,7 +28,7 @@ const (
 var errProtocol = errors.New("the other side speaks another peer protocol: check its address and its version of cohort")
 
 // verdicts are what each side tells the other after the handshake, by position.
-var verdicts = []error{nil, ErrWrongSecret, ErrWrongBridge, ErrWrongMember, ErrNoChannel, errProtocol}
+var verdicts = []error{nil, ErrWrongSecret, ErrWrongBridge, ErrWrongMember, ErrNoChannel, errProtocol, ErrOtherCohort}
 
 // Config describes a member's peer port.
 type Config struct {
@@ -42,7 +42,11 @@ type Config struct {
 	// Resolve gives a member's host:port, or "" if it has none. It is asked on
 	// every dial, from many goroutines.
 	Resolve func(member string) string
-	Logger  *slog.Logger
+	// CohortID, unless nil, gives the id of this member's cohort, or "" while it has
+	// none. Only the Lobby connects members whose ids differ, since Raft would
+	// merge the logs of a recovered cohort and the one that it came from.
+	CohortID func() string
+	Logger   *slog.Logger
 }
 
 // TLS is the Network of a real cohort: mutual TLS 1.3 on one TCP port.
@@ -50,6 +54,7 @@ type TLS struct {
 	*channels
 	identity *identity
 	resolve  func(string) string
+	cohortID func() string
 	port     net.Listener
 	log      *slog.Logger
 	running  sync.WaitGroup
@@ -79,6 +84,9 @@ func ListenTLS(cfg Config) (*TLS, error) {
 		channels: newChannels(cfg.MemberID), identity: identity, resolve: cfg.Resolve, port: port,
 		log: cmp.Or(cfg.Logger, slog.Default()), warned: map[warning]time.Time{},
 	}
+	if n.cohortID = cfg.CohortID; n.cohortID == nil {
+		n.cohortID = func() string { return "" }
+	}
 	n.running.Go(n.accept)
 	return n, nil
 }
@@ -99,7 +107,10 @@ func (n *TLS) Close() error {
 
 // Dial implements Network.
 func (n *TLS) Dial(ctx context.Context, member, channel string) (Conn, error) {
-	address := n.resolve(member)
+	address, anyone := strings.CutPrefix(member, addressPrefix)
+	if !anyone {
+		address = n.resolve(member)
+	}
 	if address == "" {
 		return Conn{}, fmt.Errorf("dial %q: %w", member, ErrUnknownMember)
 	}
@@ -109,18 +120,23 @@ func (n *TLS) Dial(ctx context.Context, member, channel string) (Conn, error) {
 	if err != nil {
 		return Conn{}, fmt.Errorf("dial %q: %w", member, err)
 	}
-	conn := tls.Client(n.own(raw), n.identity.tlsConfig(protocolPrefix+channel))
-	_, err = n.greet(ctx, conn, func(found string) error {
-		if found != member {
+	config := n.identity.tlsConfig(protocolPrefix + channel)
+	config.ServerName = n.cohortID()
+	conn := tls.Client(n.own(raw), config)
+	found, err := n.greet(ctx, conn, func(found string) error {
+		if !anyone && found != member {
 			return fmt.Errorf("%w (found %q)", ErrWrongMember, found)
 		}
 		return nil
 	})
 	if err != nil {
 		n.warn(member, address, err)
+		if anyone {
+			return Conn{}, fmt.Errorf("dial the peer port %s: %w", address, err)
+		}
 		return Conn{}, fmt.Errorf("dial %q at %s: %w", member, address, err)
 	}
-	return Conn{Conn: secured{conn}, Member: member}, nil
+	return Conn{Conn: secured{conn}, Member: found}, nil
 }
 
 func (n *TLS) accept() {
@@ -159,6 +175,12 @@ func (n *TLS) admit(raw net.Conn) {
 		channel, ok := strings.CutPrefix(conn.ConnectionState().NegotiatedProtocol, protocolPrefix)
 		if !ok {
 			return errProtocol
+		}
+		if ours, theirs := n.cohortID(), conn.ConnectionState().ServerName; channel != Lobby && ours != theirs {
+			if ours == "" {
+				return ErrNoChannel
+			}
+			return ErrOtherCohort
 		}
 		if listener = n.listener(channel); listener == nil {
 			return ErrNoChannel

@@ -130,24 +130,28 @@ func TestFullDiskShowsInHealthAndTheOthersGoOn(t *testing.T) {
 	})
 }
 
+func seat(t *testing.T, leader *Group, voters ...string) error {
+	return leader.Conform(t.Context(), leader.Term(), Seats{Voters: voters})
+}
+
 func TestVotersComeAndGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, _ := inMemory(t, trio...)
 		leader, others := c.roles()
 		want := c.overflow(leader)
 		newcomer := c.start("d")
-		if err := others[0].AddVoter(t.Context(), "d"); !errors.Is(err, ErrOutcomeUnknown) || !slices.Equal(leader.Members(), trio) {
+		if err := seat(t, leader, "a", "b", "c", "d"); err == nil || !slices.Equal(leader.Members(), trio) {
 			t.Fatalf("adding a member that has not joined: %v, with voters %q", err, leader.Members())
 		}
 		newcomer.Join()
-		must(t, others[0].AddVoter(t.Context(), "d"))
+		must(t, seat(t, leader, "a", "b", "c", "d"))
 		c.expect(newcomer, want...)
-		must(t, newcomer.RemoveVoter(t.Context(), leader.id))
+		must(t, seat(t, leader, leader.id, others[1].id, "d"))
 		c.stop(leader.id)
 		c.stop(others[0].id)
 		c.propose(newcomer, "two-of-three")
 		c.expect(others[1], append(want, "two-of-three")...)
-		if voters := newcomer.Members(); len(voters) != 3 || slices.Contains(voters, leader.id) {
+		if voters := newcomer.Members(); len(voters) != 3 || slices.Contains(voters, others[0].id) {
 			t.Fatalf("the voters are %q", voters)
 		}
 	})
@@ -158,18 +162,18 @@ func TestRemovalThatWouldCostTheQuorumIsRefused(t *testing.T) {
 		c, _ := inMemory(t, trio...)
 		leader, others := c.roles()
 		c.stop(others[0].id)
-		if err := leader.RemoveVoter(t.Context(), others[1].id); err == nil || !strings.Contains(err.Error(), "too few") {
+		if err := seat(t, leader, leader.id, others[0].id); err == nil || !strings.Contains(err.Error(), "too few") {
 			t.Errorf("got %v", err)
 		}
 		c.propose(leader, "still")
-		must(t, leader.RemoveVoter(t.Context(), others[0].id))
+		must(t, seat(t, leader, leader.id, others[1].id))
 	})
 }
 
 func TestLastVoterStays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, _ := inMemory(t, "a")
-		if err := c.groups["a"].RemoveVoter(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), "the last member") {
+		if err := seat(t, c.groups["a"]); err == nil || len(c.groups["a"].Members()) != 1 {
 			t.Fatalf("got %v", err)
 		}
 	})

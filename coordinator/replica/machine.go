@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -50,12 +51,16 @@ type machine struct {
 	restored func()
 	applied  atomic.Uint64
 	advanced signal
+	// mu lets Export take a snapshot from outside raft's FSM goroutine.
+	mu sync.Mutex
 }
 
 func (m *machine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{entry})[0] }
 
 func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 	m.committed(entries)
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	results := make([]any, len(entries))
 	var batch []*raft.Log
 	var positions []int
@@ -85,6 +90,8 @@ func (m *machine) advance(index uint64) {
 }
 
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	snapshot, err := m.fsm.Snapshot()
 	if err != nil {
 		return nil, err
@@ -93,6 +100,8 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 }
 
 func (m *machine) Restore(snapshot io.ReadCloser) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	var index uint64
 	if err := binary.Read(snapshot, binary.BigEndian, &index); err != nil {
 		return fmt.Errorf("read the snapshot's header: %w", err)

@@ -36,7 +36,7 @@ func (g *Group) Bootstrap(members []string) error {
 }
 
 // Join lets a replica with no state hear from an existing group, which adds it
-// with AddVoter. An id that voted before must have been removed first.
+// with Conform. An id that voted before must have been removed first.
 func (g *Group) Join() { g.admitted.Store(true) }
 
 // Members lists the voters in order, as of the latest entry in the local log.
@@ -70,62 +70,6 @@ func (g *Group) LastContact() map[string]time.Time {
 		}
 	}
 	return contacts
-}
-
-type voterChange struct {
-	Member string
-	Remove bool
-}
-
-// AddVoter adds a member that has called Join, from any member. The newcomer
-// gets its vote only once it has caught up, so one that is absent or slow cannot
-// cost the quorum. After ErrOutcomeUnknown it goes on catching up: call again,
-// or RemoveVoter.
-func (g *Group) AddVoter(ctx context.Context, member string) error {
-	_, err := askLeader(ctx, g, callVoters, voterChange{Member: member})
-	return err
-}
-
-// RemoveVoter removes a member, dead or alive, from any member. It refuses if
-// those who remain could not form a quorum.
-func (g *Group) RemoveVoter(ctx context.Context, member string) error {
-	_, err := askLeader(ctx, g, callVoters, voterChange{Member: member, Remove: true})
-	return err
-}
-
-func (g *Group) changeVoters(ctx context.Context, _ string, change voterChange) (struct{}, error) {
-	id, address := raft.ServerID(change.Member), raft.ServerAddress(change.Member)
-	term := g.Term()
-	last := func() raft.IndexFuture { return g.raft.AddVoter(id, address, 0, g.timeout) }
-	switch voters := g.Members(); {
-	case change.Member == "":
-		return struct{}{}, errors.New("the member id is empty")
-	case change.Remove && slices.Equal(voters, []string{change.Member}):
-		return struct{}{}, fmt.Errorf("cannot remove %q, the last member", change.Member)
-	case change.Remove:
-		// A removal counts from the moment it is appended, and cannot be taken
-		// back without a majority of those who remain.
-		remaining := slices.DeleteFunc(voters, func(voter string) bool { return voter == change.Member })
-		if err := g.verify(ctx, term, remaining); err != nil {
-			if g.verify(ctx, term, g.Members()) != nil {
-				return struct{}{}, err
-			}
-			return struct{}{}, fmt.Errorf("cannot remove %q: too few of %q are up to form a quorum; start them, or remove one that is down", change.Member, remaining)
-		}
-		last = func() raft.IndexFuture { return g.raft.RemoveServer(id, 0, g.timeout) }
-	case !slices.Contains(voters, change.Member):
-		added, err := await(ctx, g, func() raft.IndexFuture { return g.raft.AddNonvoter(id, address, 0, g.timeout) })
-		if err != nil {
-			return struct{}{}, err
-		}
-		for g.transport.progressOf(change.Member, term).matched < added.Index() {
-			if !pause(ctx, retryPause, nil) {
-				return struct{}{}, fmt.Errorf("%w: %q has not caught up", ErrOutcomeUnknown, change.Member)
-			}
-		}
-	}
-	_, err := await(ctx, g, last)
-	return struct{}{}, err
 }
 
 // TransferLeadership hands the lead to the most advanced voter that is in

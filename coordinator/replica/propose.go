@@ -37,10 +37,9 @@ type outcome struct {
 }
 
 const (
-	callPropose   peer.Method[[]byte, outcome]       = "propose"
-	callReadIndex peer.Method[struct{}, uint64]      = "read_index"
-	callTerm      peer.Method[struct{}, uint64]      = "term"
-	callVoters    peer.Method[voterChange, struct{}] = "voters"
+	callPropose   peer.Method[[]byte, outcome]  = "propose"
+	callReadIndex peer.Method[struct{}, uint64] = "read_index"
+	callTerm      peer.Method[struct{}, uint64] = "term"
 )
 
 func (g *Group) serveLeaderCalls() {
@@ -48,7 +47,6 @@ func (g *Group) serveLeaderCalls() {
 		return g.apply(ctx, 0, command)
 	})
 	callReadIndex.Handle(g.endpoint, g.readIndex)
-	callVoters.Handle(g.endpoint, g.changeVoters)
 	callTerm.Handle(g.endpoint, func(context.Context, string, struct{}) (uint64, error) {
 		return g.Term(), g.mayAnswer()
 	})

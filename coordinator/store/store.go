@@ -54,12 +54,12 @@ func Open(cfg Config) (*Store, error) {
 	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	machine, err := messages.Open(filepath.Join(cfg.Dir, "messages.db"))
+	machine, err := messages.Open(filepath.Join(cfg.Dir, stateFile))
 	if err != nil {
 		return nil, err
 	}
 	group, err := replica.Open(replica.Config{
-		Name: "messages", Network: cfg.Network, Storage: replica.Dir(cfg.Dir), FSM: machine,
+		Name: Log, Network: cfg.Network, Storage: replica.Dir(cfg.Dir), FSM: machine,
 		Logger: cfg.Logger, Timeout: cfg.Timeout,
 	})
 	if err != nil {

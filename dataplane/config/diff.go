@@ -130,6 +130,23 @@ func Replacements(before, after *Config) []Replacement {
 	return found
 }
 
+// CleanStarts lists the paths of the sessions that are not durable, yet take the
+// identity of one that was. Connecting them would wipe what the peer holds for it.
+func CleanStarts(before, after *Config) []string {
+	var paths []string
+	for _, s := range after.Sessions {
+		durable := func(old Session) bool { return old.Mode.Durable() && old.identity() == s.identity() }
+		// Two brokers may each have a session of that name, and always have had.
+		clean := func(old Session) bool {
+			return old.ID == s.ID && !old.Mode.Durable() && old.identity() == s.identity()
+		}
+		if !s.Mode.Durable() && s.identity() != "" && slices.ContainsFunc(before.Sessions, durable) && !slices.ContainsFunc(before.Sessions, clean) {
+			paths = append(paths, string(keyPath("sessions").id(s.ID)))
+		}
+	}
+	return paths
+}
+
 func (s *Session) identity() string {
 	if options, ok := s.Options.(DurableIdentifier); ok {
 		return options.DurableIdentity()

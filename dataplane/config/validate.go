@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"net"
 	"net/url"
@@ -34,15 +35,23 @@ func (b *Bridge) validate(c *Checker) {
 	}
 }
 
+// CheckMemberID refuses an id that a roster cannot hold.
+func CheckMemberID(id string) error {
+	// Commas and equals signs separate the parts of --peers.
+	if id == "" || len(id) > maxIDLength || strings.ContainsAny(id, ",= ") || strings.ContainsFunc(id, isUnprintable) {
+		return fmt.Errorf("a member id is 1 to %d bytes of printable text, with no space, comma or equals sign", maxIDLength)
+	}
+	return nil
+}
+
 func (cl *Cluster) validate(c *Checker) {
 	if len(cl.Members) > MaxMembers {
 		c.Errorf("members", "a cohort has at most %d members, not %d", MaxMembers, len(cl.Members))
 	}
 	seen := map[string]bool{}
 	for i, id := range cl.Members {
-		// Commas and equals signs separate the parts of --peers.
-		if id == "" || len(id) > maxIDLength || strings.ContainsAny(id, ",= ") || strings.ContainsFunc(id, isUnprintable) {
-			c.Errorf(indexed("members", i), "a member id is 1 to %d bytes of printable text, with no space, comma or equals sign", maxIDLength)
+		if err := CheckMemberID(id); err != nil {
+			c.Errorf(indexed("members", i), "%v", err)
 		} else if seen[id] {
 			c.Errorf(indexed("members", i), "%q is listed twice; keep one", id)
 		}

@@ -27,6 +27,8 @@ type Options struct {
 	Config  []byte
 	// Env holds NAME=VALUE entries by member id. Members inherit no variable.
 	Env map[string][]string
+	// Standalone leaves out --peers, which a standalone Config would refuse.
+	Standalone bool
 	// ProxyPeers puts a proxy on every directed link between members.
 	ProxyPeers bool
 	// Observe, unless nil, is called with each event in turn. It must not call the harness.

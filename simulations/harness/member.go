@@ -34,6 +34,8 @@ type Member struct {
 
 	mu      sync.Mutex
 	process *process
+	// env wins over the cohort's variables, and its later entries over earlier ones.
+	env []string
 }
 
 // process is one life of a member.
@@ -94,10 +96,14 @@ func (m *Member) Start() error {
 func (m *Member) command() *exec.Cmd {
 	c := m.cohort
 	cmd := exec.Command(c.opts.Binary, "run", "--log-format", "json",
-		"--config", c.ConfigFile, "--data-dir", m.DataDir, "--member-id", m.ID, "--peers", m.peers,
+		"--config", c.ConfigFile, "--data-dir", m.DataDir, "--member-id", m.ID,
 		"--admin-addr", m.AdminAddr, "--monitor-addr", m.MonitorAddr, "--peer-addr", m.PeerAddr)
 	// Nothing is inherited, so the shell's settings for a real cohort cannot reach this one.
 	cmd.Env = append([]string{"COHORT_CLUSTER_SECRET=" + c.secret, "COHORT_ADMIN_API_KEY=" + c.AdminKey}, c.opts.Env[m.ID]...)
+	if !c.opts.Standalone {
+		cmd.Env = append(cmd.Env, "COHORT_PEERS="+m.peers)
+	}
+	cmd.Env = append(cmd.Env, m.env...)
 	cmd.Dir = filepath.Dir(m.DataDir)
 	return cmd
 }

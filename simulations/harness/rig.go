@@ -64,11 +64,11 @@ func (r *Rig) start(ctx context.Context, opts RigOptions) (err error) {
 		return err
 	}
 	r.closers = append(r.closers, r.Gate.Close)
-	if r.Collector, err = r.dial(ctx, DestinationLevel+"/#"); err != nil {
+	if r.Collector, err = r.Dial(ctx, DestinationLevel+"/#"); err != nil {
 		return err
 	}
 	r.Stream = &traffic.Stream{Topic: SourceTopic, Size: messageSize}
-	if r.Stream.Client, err = r.dial(ctx); err != nil {
+	if r.Stream.Client, err = r.Dial(ctx); err != nil {
 		return err
 	}
 
@@ -87,7 +87,8 @@ func (r *Rig) start(ctx context.Context, opts RigOptions) (err error) {
 	return r.AwaitFlow(ctx)
 }
 
-func (r *Rig) dial(ctx context.Context, filters ...string) (*traffic.Client, error) {
+// Dial connects a client to the broker until the rig is closed.
+func (r *Rig) Dial(ctx context.Context, filters ...string) (*traffic.Client, error) {
 	c, err := traffic.Dial(ctx, r.Broker, filters...)
 	r.closers = append(r.closers, c.Close)
 	return c, err

@@ -92,6 +92,8 @@ type request struct {
 	// answers lists the statuses, beside 2xx, whose body is the reply.
 	answers []int
 	once    bool
+	// stream, unless nil, takes the body of a 200 in place of the JSON decoder.
+	stream func(io.Reader) error
 }
 
 // call tries each member once and decodes the first reply. A member that is
@@ -144,6 +146,9 @@ func (c *caller) send(ctx context.Context, base *url.URL, req request, reply any
 		return errors.Unwrap(err) // a *url.Error, which only repeats the address
 	}
 	defer resp.Body.Close()
+	if req.stream != nil && resp.StatusCode == http.StatusOK {
+		return req.stream(resp.Body)
+	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
 	if err != nil {
 		return err

@@ -64,8 +64,8 @@ const (
 	CodeReplacementRequired Code = "replacement_required"
 	CodeNotFound            Code = "not_found"
 	CodeFinal               Code = "final"
+	CodeRoster              Code = "roster_conflict"
 	CodeNoQuorum            Code = "no_quorum"
-	CodeUnsupported         Code = "unsupported"
 	CodeMalformed           Code = "malformed"
 	// CodeUnavailable says that a message was not sent, and another member or a later try may do.
 	CodeUnavailable Code = "unavailable"

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/client"
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+)
+
+func newMemberCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "member",
+		Short: "List, add and remove the members of a running cohort",
+		Long:  "List, add and remove members: one at a time, and never during a rollout.",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	list := &cobra.Command{Use: "list", Short: "Show the roster, and who answers", Args: cobra.NoArgs}
+	showingRoster(list, func(admin *client.Admin, _ []string) (wire.Members, string, error) {
+		members, err := admin.Members(list.Context())
+		return members, "", err
+	})
+
+	add := &cobra.Command{
+		Use:   "add ID HOST:PORT",
+		Short: "Invite a member, which then starts with --join",
+		Long: `Invite a member, with the address at which the others reach its peer port.
+It counts towards the quorum only once it has started with --join and copied the logs.`,
+		Example: "  cohort member add node-d node-d:8083 --addr node-a:8080",
+		Args:    cobra.ExactArgs(2),
+	}
+	showingRoster(add, func(admin *client.Admin, args []string) (wire.Members, string, error) {
+		members, err := admin.AddMember(add.Context(), wire.NewMember{ID: args[0], Address: args[1]})
+		var contacts []string
+		for _, m := range members.Members {
+			if m.ID != args[0] {
+				contacts = append(contacts, m.Address)
+			}
+		}
+		return members, fmt.Sprintf("Start %s on an empty data directory, with the cohort's file and secret:\n"+
+			"  cohort run --config FILE --member-id %[1]s --peers %[1]s=%s --join %s\n", args[0], args[1], strings.Join(contacts, ",")), err
+	})
+
+	remove := &cobra.Command{
+		Use:   "remove ID",
+		Short: "Take a member out, dead or alive, or withdraw an invitation",
+		Long: `Take a member out for good. If it runs, it settles its messages and exits. The
+others drain and end its broker sessions. Refused if it would cost the quorum.`,
+		Example: "  cohort member remove node-c --addr node-a:8080",
+		Args:    cobra.ExactArgs(1),
+	}
+	showingRoster(remove, func(admin *client.Admin, args []string) (wire.Members, string, error) {
+		members, err := admin.RemoveMember(remove.Context(), args[0])
+		// A member that removes itself no longer knows the others' coordinator.
+		members.Quorum = true
+		return members, "Removed " + args[0] + ".\n", err
+	})
+	cmd.AddCommand(list, add, remove)
+	return cmd
+}
+
+// showingRoster makes cmd print the roster that its call returns, and then the advice.
+func showingRoster(cmd *cobra.Command, run func(*client.Admin, []string) (_ wire.Members, advice string, _ error)) {
+	var target remote
+	target.attach(cmd, func(admin *client.Admin, args []string) error {
+		members, advice, err := run(admin, args)
+		out := plainText{cmd.OutOrStdout()}
+		switch {
+		case err != nil:
+			return err
+		case target.json:
+			return printJSON(out, members)
+		}
+		return printMembers(out, members, advice)
+	})
+}
+
+func printMembers(out io.Writer, members wire.Members, advice string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "MEMBER\tPEER ADDRESS\tSTATE\tREACHABLE")
+	for _, m := range members.Members {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", oneLine(m.ID), cmp.Or(oneLine(m.Address), "-"),
+			oneLine(m.State)+choose(m.Coordinator, ", coordinator", ""), choose(m.Reachable, "yes", "NO: "+oneLine(m.Problem)))
+	}
+	if !members.Quorum {
+		advice += "NO QUORUM: a majority of the members must be up. If they are lost for good, see 'cohort recover --help'.\n"
+	}
+	if advice != "" {
+		fmt.Fprint(table, "\n"+advice)
+	}
+	return table.Flush()
+}

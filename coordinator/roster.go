@@ -1,0 +1,163 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cohort-bridge/cohort/fsm"
+)
+
+// settleTimeout bounds the wait for the logs to follow a removal.
+const settleTimeout = 8 * time.Second
+
+// The ways in which the cohort refuses a change of its roster.
+var (
+	ErrWouldLoseQuorum = errors.New("the cohort would lose its quorum")
+	ErrStandalone      = errors.New("this process runs a standalone bridge, which has no peer port")
+)
+
+// Seat is a member as another sees it.
+type Seat struct {
+	fsm.Member
+	State       SeatState
+	Coordinator bool
+	// Problem says why the member does not answer, if it does not.
+	Problem string
+}
+
+// SeatState is how far a member has come in or gone out.
+type SeatState string
+
+// The states of a seat, in order.
+const (
+	Invited SeatState = "invited"
+	Joining SeatState = "joining"
+	Voter   SeatState = "voter"
+	Leaving SeatState = "leaving"
+)
+
+// Seats lists the members by id, with any that is on its way in or out, and
+// asks each whether it is there. It needs no quorum.
+func (m *Member) Seats(ctx context.Context) []Seat {
+	m.fresh(ctx)
+	now := m.Membership()
+	ids := slices.Compact(slices.Sorted(slices.Values(append(fsm.IDs(now.Roster), cmp.Or(now.Changing(), m.id)))))
+	problems := m.probe(ctx, now, ids)
+	var seats []Seat
+	for _, id := range ids {
+		member, found := now.Find(id)
+		if !found {
+			continue
+		}
+		seat := Seat{Member: member, State: Voter, Coordinator: id == m.group.Leader(), Problem: problems[id]}
+		seat.Address = m.Address(id)
+		switch {
+		case member == now.Leaving:
+			seat.State = Leaving
+		case member.DirID == "":
+			seat.State = Invited
+		case id == now.Changing():
+			seat.State = Joining
+		}
+		seats = append(seats, seat)
+	}
+	return seats
+}
+
+// probe says, by id, why members are not there.
+func (m *Member) probe(ctx context.Context, now fsm.Membership, ids []string) map[string]string {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	problems := map[string]string{}
+	for _, r := range m.greetAll(ctx, ids, m.greeting(false)) {
+		switch seat, _ := now.Find(r.Member); {
+		case r.err != nil:
+			problems[r.Member] = r.err.Error()
+		case seat.DirID != "" && r.DirID != seat.DirID:
+			problems[r.Member] = "it runs on another data directory than the cohort knows"
+		}
+	}
+	return problems
+}
+
+// AddMember invites a member. The roster, and so the quorum, stays as it is until
+// that member has started with Config.Join and copied the logs. A repeat under
+// the same request id gets the first answer.
+func (m *Member) AddMember(ctx context.Context, id, address, requestID string) error {
+	if m.fallbackAddress == "" {
+		return ErrStandalone
+	}
+	host := m.Address(m.id)
+	err := m.changeRoster(ctx, requestID, fsm.RosterChange{Step: fsm.Invite, Member: fsm.Member{ID: id, Address: address}, HostAddress: host})
+	if errors.Is(err, fsm.ErrAlreadyMember) {
+		return fmt.Errorf("%w: to give it a new disk or address, run 'cohort member remove %s' first", err, id)
+	}
+	return err
+}
+
+// RemoveMember takes a member out, dead or alive, or withdraws an invitation. It
+// returns once no log counts the member's vote. It refuses unless those who
+// remain answer as a quorum.
+func (m *Member) RemoveMember(ctx context.Context, id, requestID string) error {
+	if err := m.group.CatchUp(ctx); err != nil {
+		return err
+	}
+	now := m.Membership()
+	remaining := slices.DeleteFunc(fsm.IDs(now.Roster), func(other string) bool { return other == id })
+	if now.InRoster(id) && len(remaining) > 0 {
+		if down := slices.Sorted(maps.Keys(m.probe(ctx, now, remaining))); 2*len(down) >= len(remaining) {
+			return fmt.Errorf("%w: without %s it needs %d of %s, and there is no answer from %s; start or remove those first",
+				ErrWouldLoseQuorum, id, len(remaining)/2+1, strings.Join(remaining, ", "), strings.Join(down, ", "))
+		}
+	}
+	err := m.changeRoster(ctx, requestID, fsm.RosterChange{Step: fsm.Remove, Member: fsm.Member{ID: id}, IfRoster: now.Roster})
+	was, found := now.Find(id)
+	if err != nil || !found { // Not found, and not refused: a repeat of a removal that is done.
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	gone := func(later fsm.Membership) bool {
+		seat, found := later.Find(id)
+		return later.RosterVersion > now.RosterVersion && (!found || seat != was && seat != later.Leaving)
+	}
+	// A member that removes itself is stopped by the very news that it waits for.
+	if _, err := await(ctx, m.membership.get, gone); err != nil && !gone(m.Membership()) {
+		return fmt.Errorf("%w: %s is out of the roster, and the cohort will finish removing it by itself", ErrOutcomeUnknown, id)
+	}
+	return nil
+}
+
+// changeRoster writes a step, and lets this member's next read see it.
+func (m *Member) changeRoster(ctx context.Context, requestID string, c fsm.RosterChange) error {
+	c.Logs = slices.Sorted(maps.Keys(m.logs))
+	result, err := m.submit(ctx, fsm.Command{RequestID: cmp.Or(requestID, rand.Text()), Roster: &c})
+	switch {
+	case err != nil:
+		return err
+	case result.Refusal == "":
+		return nil
+	case result.Refusal == ErrBusy:
+		return fmt.Errorf("%w: the roster cannot change during rollout %d", ErrBusy, result.Generation)
+	case result.Refusal == fsm.ErrRosterBusy:
+		return m.rosterBusy(ctx)
+	}
+	return fmt.Errorf("%s: %w", c.Member.ID, result.Refusal)
+}
+
+func (m *Member) rosterBusy(ctx context.Context) error {
+	switch now := m.fresh(ctx).Membership; {
+	case now.Leaving.ID != "":
+		return fmt.Errorf("%w: wait for %s to leave", fsm.ErrRosterBusy, now.Leaving.ID)
+	case now.Changing() != "":
+		return fmt.Errorf("%w: wait for %s to join, or run 'cohort member remove %[2]s'", fsm.ErrRosterBusy, now.Changing())
+	}
+	return fmt.Errorf("%w: try again", fsm.ErrRosterBusy)
+}
