@@ -58,6 +58,9 @@ func (pl *plane) Swap(version uint64, standing coordinator.Standing) {
 	p.awaitThaw()
 	pl.Plane.Swap(version, standing)
 	doc := p.world.documents[pl.Staged()[version]]
+	if doc == nil { // Not staged, for which the test has failed.
+		return
+	}
 	p.record(func() {
 		pl.running = doc
 		s := &swap{at: time.Now(), version: version, standing: standing, document: doc.name}

@@ -58,6 +58,21 @@ func TestSchedules(t *testing.T) {
 	}
 }
 
+// TestRegressions runs the seeds that once found a fault, often enough to be likely
+// to meet it again. A change to newSchedule gives them other meanings, so each fault
+// also has a test of its own beside its fix.
+func TestRegressions(t *testing.T) {
+	for _, seed := range []uint64{
+		1,    // A follower with a full disk was sent an old snapshot, and went back in time.
+		33,   // The simulated log wrapped around when it was compacted while empty.
+		1941, // A snapshot whose answer was lost kept a follower behind for a minute.
+	} {
+		for range defaultSchedules / 20 {
+			play(t, seed)
+		}
+	}
+}
+
 // play runs one seed as a subtest, and returns its history.
 func play(t *testing.T, seed uint64) *history {
 	rerun := fmt.Sprintf("go test ./simulations/virtual -run Schedules -seed %d -schedules 1 -count 200 -failfast", seed)
