@@ -3,4 +3,4 @@
 package virtual
 
 // The race detector makes a schedule many times slower.
-const defaultSchedules = 40
+const defaultSchedules = 30

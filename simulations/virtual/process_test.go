@@ -199,8 +199,12 @@ type files struct {
 }
 
 func (f files) Write(name string, data []byte) error {
-	if !f.p.work(maxWriteTime) {
-		return f.p.alive.Err()
+	// Other files may be written under a mutex, and waiting for one stops virtual time.
+	if name == "member.json" || name == "confirmed.json" {
+		f.p.work(maxWriteTime)
+	}
+	if err := f.p.alive.Err(); err != nil {
+		return err
 	}
 	return f.Disk.Write(name, data)
 }

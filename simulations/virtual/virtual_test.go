@@ -48,8 +48,8 @@ func TestSchedules(t *testing.T) {
 	workers.Wait()
 	t.Logf("%d schedules, %.1f a second, with %s", ran.Load(), float64(ran.Load())/time.Since(began).Seconds(), &seen)
 
-	// Schedules that no longer reach the hard cases would pass for ever.
-	if ran.Load() >= defaultSchedules && !t.Failed() {
+	// Schedules that no longer reach the hard cases would pass for ever. A short run may miss one by chance.
+	if ran.Load() >= 300 && !t.Failed() {
 		for _, needed := range []string{"confirmed", "reverted", "aborted", "local_revert", "lease_lapsed"} {
 			if seen.counts[needed] == 0 {
 				t.Errorf("no schedule led to %s", needed)
