@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cohort-bridge/cohort/dataplane/config"
+	"github.com/cohort-bridge/cohort/dataplane/match"
 )
 
 // ProcessorType is a plugin that routes apply to messages.
@@ -39,6 +40,8 @@ type Work struct {
 	RouteID string
 	// Binding, if set, is the only one that gets the message.
 	Binding string
+	// JSON is for processors to Load the payload into, so that a run of them reads it once.
+	JSON match.Document
 
 	watchers []func(error)
 }

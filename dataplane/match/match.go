@@ -55,19 +55,19 @@ func (m *Matcher) add(c config.Condition) error {
 
 // Match reports whether every condition holds. A payload that is not JSON meets no condition on the payload.
 func (m *Matcher) Match(fields Fields, payload []byte) bool {
-	matched, _ := m.Test(fields, payload)
+	matched, _ := m.Test(fields, payload, new(Document))
 	return matched
 }
 
-// Test is Match, with the error of CheckJSON when the answer depends on a
-// payload that cannot be read. It looks at the payload only if all else holds.
-func (m *Matcher) Test(fields Fields, payload []byte) (bool, error) {
-	fails := func(c condition) bool { return !c.holds(c.field.Get(fields, payload)) }
+// Test is Match, with an error when the answer depends on a payload that cannot
+// be read. It loads the payload into the document only if all else holds.
+func (m *Matcher) Test(fields Fields, payload []byte, document *Document) (bool, error) {
+	fails := func(c condition) bool { return !c.holds(c.field.Get(fields, document)) }
 	if slices.ContainsFunc(m.envelope, fails) {
 		return false, nil
 	}
 	if len(m.payload) > 0 {
-		if err := CheckJSON(payload); err != nil {
+		if err := document.Load(payload); err != nil {
 			return false, err
 		}
 	}
@@ -96,10 +96,10 @@ func ParseField(text string) (Field, error) {
 }
 
 // Get reads the field. A subject or header comes as a string with no Raw.
-func (f Field) Get(fields Fields, payload []byte) gjson.Result {
+func (f Field) Get(fields Fields, payload *Document) gjson.Result {
 	switch {
 	case f.path != nil:
-		return f.path.Get(payload)
+		return payload.Get(*f.path)
 	case f.header == "":
 		return gjson.Result{Type: gjson.String, Str: fields.SubjectOrTopic()}
 	}

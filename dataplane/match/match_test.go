@@ -79,7 +79,7 @@ func TestThePayloadIsReadOnlyWhenItDecides(t *testing.T) {
 		{compile(t, condition("$[0]", "exists", nil)), `"[1]"`, false, nil},
 		{compile(t, condition("$", "gt", int64(20))), "21.5\n", true, nil},
 	} {
-		if got, err := c.matcher.Test(headers{}, []byte(c.payload)); got != c.want || !errors.Is(err, c.err) {
+		if got, err := c.matcher.Test(headers{}, []byte(c.payload), new(match.Document)); got != c.want || !errors.Is(err, c.err) {
 			t.Errorf("%.20q gives %t, %v", c.payload, got, err)
 		}
 	}

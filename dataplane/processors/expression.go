@@ -26,19 +26,14 @@ type scope struct {
 	Text    string         `expr:"text"`
 	Headers map[string]any `expr:"headers"`
 
-	message *dataplane.Message
-	// isJSON is set once the payload has been checked.
-	isJSON bool
+	message *dataplane.Work
 }
 
 func (s *scope) read(path *match.Path) (any, error) {
-	if !s.isJSON {
-		if err := match.CheckJSON(s.message.Payload); err != nil {
-			return nil, err
-		}
-		s.isJSON = true
+	if err := s.message.JSON.Load(s.message.Payload); err != nil {
+		return nil, err
 	}
-	return native(path.Get(s.message.Payload)), nil
+	return native(s.message.JSON.Get(*path)), nil
 }
 
 // The functions that lazyReads calls. An expression cannot spell their names.
@@ -75,7 +70,7 @@ func compileExpression(text string) (expression, error) {
 	return expression{program}, oneLine(err)
 }
 
-func (e expression) matches(m *dataplane.Message) (bool, error) {
+func (e expression) matches(m *dataplane.Work) (bool, error) {
 	result, err := expr.Run(e.program, &scope{
 		Subject: m.SubjectOrTopic(), Topic: m.Topic, QoS: int(m.QoS), Retained: m.Retain,
 		message: m,

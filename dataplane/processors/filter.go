@@ -57,7 +57,7 @@ func (o *FilterOptions) Validate(c *config.Checker) {
 
 type filter struct {
 	*FilterOptions
-	matches func(*dataplane.Message) (bool, error)
+	matches func(*dataplane.Work) (bool, error)
 }
 
 func (o *FilterOptions) build() (dataplane.Processor, error) {
@@ -66,7 +66,7 @@ func (o *FilterOptions) build() (dataplane.Processor, error) {
 		return &filter{o, e.matches}, err
 	}
 	m, err := match.Compile(o.Conditions)
-	return &filter{o, func(message *dataplane.Message) (bool, error) { return m.Test(message, message.Payload) }}, err
+	return &filter{o, func(w *dataplane.Work) (bool, error) { return m.Test(w, w.Payload, &w.JSON) }}, err
 }
 
 func (f *filter) Bindings() []string {
@@ -81,7 +81,7 @@ func (f *filter) Process(w *dataplane.Work) error {
 	if err := f.admit(w.Payload); err != nil {
 		return err
 	}
-	matched, err := f.matches(&w.Message)
+	matched, err := f.matches(w)
 	switch matched = matched != f.Invert; {
 	case err != nil:
 		return invalidPayload(err)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
@@ -52,12 +51,12 @@ type transform struct {
 
 type mapping struct {
 	Mapping
-	read     func(*dataplane.Message) gjson.Result
+	// source is nil for a mapping that has only a fallback.
+	source   *match.Field
 	fallback gjson.Result
-	// header is set for a target that is one; otherwise path is the target, in sjson's syntax.
-	header, path string
-	// parents are what path lies within, from the root down.
-	parents []match.Path
+	// header is set for a target that is one.
+	header string
+	target payloadTarget
 }
 
 func (o *TransformOptions) build() (dataplane.Processor, error) {
@@ -96,10 +95,9 @@ const headerPrefix = "header."
 func (m *mapping) compileSource() error {
 	switch {
 	case m.Source == "" && m.DefaultValue.Data != nil:
-		m.read = func(*dataplane.Message) gjson.Result { return gjson.Result{} }
 	case m.Source == "subject", strings.HasPrefix(m.Source, headerPrefix), strings.HasPrefix(m.Source, "$"):
 		field, err := match.ParseField(m.Source)
-		m.read = func(message *dataplane.Message) gjson.Result { return field.Get(message, message.Payload) }
+		m.source = &field
 		return err
 	default:
 		return errors.New("write a JSON path such as $.a.b, header.NAME or subject, or give only a default_value")
@@ -117,15 +115,7 @@ func (m *mapping) compileTarget() error {
 		text = "$." + text
 	}
 	path, err := match.ParsePath(text)
-	var parent match.Path
-	parts := make([]string, len(path.Steps))
-	for i, step := range path.Steps {
-		if parts[i] = step.Key; !step.IsIndex {
-			parts[i] = ":" + gjson.Escape(step.Key) // the colon keeps a key of digits from making an array
-		}
-		m.parents, parent = append(m.parents, parent), parent.Then(step)
-	}
-	m.path = strings.Join(parts, ".")
+	m.target = newPayloadTarget(path)
 	return err
 }
 
@@ -134,20 +124,20 @@ func (t *transform) Process(w *dataplane.Work) error {
 	if err := t.admit(w.Payload); err != nil {
 		return err
 	}
-	if err := match.CheckJSON(w.Payload); err != nil {
+	if err := w.JSON.Load(w.Payload); err != nil {
 		return invalidPayload(err)
 	}
-	payload, headers := w.Payload, w.Headers
+	payload, headers := draft{base: w.JSON}, w.Headers
 	if t.DropUnmapped {
-		payload = []byte("{}")
+		_ = payload.base.Load([]byte("{}")) // which is valid
 	}
 	for i := range t.mappings {
 		m := &t.mappings[i]
-		value, err := m.value(&w.Message, t.FailOnError)
+		value, err := m.value(w, t.FailOnError)
 		switch {
 		case err != nil, !value.Exists():
 		case m.header == "":
-			payload, err = m.write(payload, value)
+			err = payload.set(&m.target, encode(value))
 		case value.Type != gjson.Null:
 			headers = withHeader(headers, m.header, match.Text(value))
 		}
@@ -155,13 +145,16 @@ func (t *transform) Process(w *dataplane.Work) error {
 			return invalidPayload(fmt.Errorf("mapping %s to %s: %w", m.Source, m.Target, err))
 		}
 	}
-	w.Payload, w.Headers = payload, headers
+	w.Payload, w.Headers = payload.bytes(), headers
 	return nil
 }
 
 // value is what to write, and does not exist when there is nothing.
-func (m *mapping) value(message *dataplane.Message, strict bool) (gjson.Result, error) {
-	value, fault := m.read(message), errAbsent
+func (m *mapping) value(w *dataplane.Work, strict bool) (gjson.Result, error) {
+	value, fault := gjson.Result{}, errAbsent
+	if m.source != nil {
+		value = m.source.Get(w, &w.JSON)
+	}
 	if value.Type != gjson.Null {
 		if value, fault = m.Transform.apply(value); fault == nil || strict {
 			return value, fault
@@ -178,18 +171,9 @@ func (m *mapping) value(message *dataplane.Message, strict bool) (gjson.Result, 
 
 var errAbsent = errors.New("the source is required, but is absent or null")
 
-func (m *mapping) write(payload []byte, value gjson.Result) ([]byte, error) {
-	raw := []byte(value.Raw)
-	if len(raw) == 0 {
-		raw = gjson.AppendJSONString(nil, value.Str)
+func encode(value gjson.Result) []byte {
+	if value.Raw == "" {
+		return gjson.AppendJSONString(nil, value.Str)
 	}
-	if m.path == "" {
-		return raw, nil
-	}
-	for _, parent := range m.parents {
-		if !parent.CanHoldFields(payload) { // sjson would overwrite it
-			return nil, errors.New("the target lies within a value that is neither an object nor an array")
-		}
-	}
-	return sjson.SetRawBytes(payload, m.path, raw)
+	return []byte(value.Raw)
 }

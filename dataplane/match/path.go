@@ -3,7 +3,6 @@ package match
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,51 +10,11 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// MaxDepth is the deepest nesting of JSON that is read.
-const MaxDepth = 128
-
-// The faults of a payload. Neither quotes it.
-var (
-	ErrNotJSON = errors.New("the payload is not valid JSON")
-	ErrTooDeep = fmt.Errorf("the payload's JSON is nested more than %d levels deep", MaxDepth)
-)
-
-// CheckJSON returns nil for a payload that a Path can be trusted on: gjson finds values in broken JSON too.
-func CheckJSON(payload []byte) error {
-	switch {
-	case tooDeep(payload): // first, because validation recurses
-		return ErrTooDeep
-	case !gjson.ValidBytes(payload):
-		return ErrNotJSON
-	}
-	return nil
-}
-
-func tooDeep(payload []byte) bool {
-	if bytes.Count(payload, []byte{'{'})+bytes.Count(payload, []byte{'['}) <= MaxDepth {
-		return false
-	}
-	depth, quoted := 0, false
-	for i := 0; i < len(payload) && depth <= MaxDepth; i++ {
-		switch c := payload[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > MaxDepth
-}
-
 // Path names one value in a JSON document.
 type Path struct {
 	Steps []Step
-	query string
+	// query is the steps in gjson's syntax, and tailQuery all but the first.
+	query, tailQuery string
 }
 
 // Step is a key of an object, or an index into an array.
@@ -85,11 +44,20 @@ func ParsePath(text string) (Path, error) {
 
 // Then is the path one step further down.
 func (p Path) Then(step Step) Path {
-	if len(p.Steps) > 0 {
-		p.query += "."
+	key := gjson.Escape(step.Key)
+	switch p.Steps = append(slices.Clip(p.Steps), step); len(p.Steps) {
+	case 1:
+		p.query = key
+	case 2:
+		p.query, p.tailQuery = p.query+"."+key, key
+	default:
+		p.query, p.tailQuery = p.query+"."+key, p.tailQuery+"."+key
 	}
-	return Path{append(slices.Clip(p.Steps), step), p.query + gjson.Escape(step.Key)}
+	return p
 }
+
+// tail is the path without its first step. It serves only for Get.
+func (p Path) tail() Path { return Path{Steps: p.Steps[1:], query: p.tailQuery} }
 
 // CanHoldFields reports whether the value is an object, an array, null or absent.
 func (p Path) CanHoldFields(payload []byte) bool {
@@ -100,7 +68,7 @@ func (p Path) CanHoldFields(payload []byte) bool {
 	return kind == gjson.JSON || kind == gjson.Null
 }
 
-// Get finds the value in a payload that passed CheckJSON.
+// Get finds the value in JSON that is known to be valid: gjson finds values in broken JSON too.
 func (p Path) Get(payload []byte) gjson.Result {
 	if len(p.Steps) == 0 {
 		return gjson.ParseBytes(bytes.TrimSpace(payload))
