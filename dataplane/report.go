@@ -81,6 +81,8 @@ func (s *session) status(now time.Duration, standby bool, health map[string]rout
 		Unsettled: in.unsettled, UnsettledBytes: in.bytes, OldestUnsettled: in.oldestUnsettled(now),
 		ReceiveWindow: in.traits.ReceiveWindow, Connects: state.connects, Recycles: state.recycles, Shed: in.shed,
 	}
+	budget := in.traits.MemoryBudget
+	status.MemoryFull = in.declining || in.starved || in.bytes > budget-budget/16
 	cause := state.lastError
 	for _, f := range in.feeds {
 		if !f.planned {

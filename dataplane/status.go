@@ -77,6 +77,8 @@ type SessionStatus struct {
 	UnsettledBytes  int
 	OldestUnsettled time.Duration
 	ReceiveWindow   int
+	// MemoryFull is true while the memory budget is used up, or all but.
+	MemoryFull bool
 	// Connects counts successful connections.
 	Connects uint64
 	// Recycles counts reconnects made to fetch again what did not fit in memory.

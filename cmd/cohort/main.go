@@ -37,6 +37,7 @@ func main() {
 		newBackupCommand(),
 		newRestoreCommand(),
 		newRecoverCommand(),
+		newProbeCommand(),
 		newDemoCommand(),
 		newSimulateCommand(),
 		newVersionCommand(),
@@ -49,7 +50,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	// Whatever fails before a command's own work starts is a usage error.
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(applyEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags())
+		err := errors.Join(applyEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		started = err == nil
 		return err
 	}

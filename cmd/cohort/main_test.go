@@ -111,12 +111,18 @@ func (p *process) await(text string) string {
 	return ""
 }
 
-func (p *process) adminAddr() string {
+func (p *process) listeners() (admin, monitor string) {
 	var event struct {
-		Addr string `json:"admin_addr"`
+		Admin   string `json:"admin_addr"`
+		Monitor string `json:"monitor_addr"`
 	}
 	must(p.t, json.Unmarshal([]byte(p.await(`"event":"listening"`)), &event))
-	return event.Addr
+	return event.Admin, event.Monitor
+}
+
+func (p *process) adminAddr() string {
+	admin, _ := p.listeners()
+	return admin
 }
 
 func (p *process) exitCode() int {

@@ -55,6 +55,7 @@ type Options struct {
 	Backups      Backups
 	Observer     Observer
 	Keys         Keyring
+	Tally        *Tally
 	// AllowsOrigin, unless nil, says which sites' pages may call.
 	AllowsOrigin func(origin string) bool
 	Logger       *slog.Logger
@@ -74,7 +75,7 @@ func (a admin) configEndpoints() []endpoint {
 func (a admin) onceStarted(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if a.Observer.Phase() == Starting {
-			answer(w, 0, nil, &wire.Error{Code: wire.CodeNoQuorum, Message: a.Observer.Observe().startingReason()})
+			answer(w, 0, nil, a.Observer.Observe().stillStarting())
 			return
 		}
 		next(w, r)

@@ -84,6 +84,7 @@ func (a admin) audited(e endpoint) http.Handler {
 		defer func() {
 			event.Outcome = cmp.Or(event.Outcome, ended)
 			event.Add(slog.Int("status", recorder.status()))
+			a.Tally.count(event)
 			if !e.polled || event.Outcome != OutcomeSuccess || a.Logger.Enabled(r.Context(), slog.LevelDebug) {
 				event.Write(r.Context(), a.Logger)
 			}

@@ -48,6 +48,11 @@ type Keyring interface {
 	Keys() []Key
 }
 
+const (
+	actionAuthFailure   = "auth.failure"
+	actionAuthThrottled = "auth.throttled"
+)
+
 // Callers without a key must not be able to fill the disk with audit events.
 const (
 	refusalsAuditedPerSecond = 10
@@ -59,6 +64,7 @@ type guard struct {
 	realm    string
 	keys     Keyring
 	logger   *slog.Logger
+	tally    *Tally
 	throttle *throttle
 	auditing *rate.Limiter
 	// unaudited counts the refusals since the last that was audited.
@@ -67,7 +73,7 @@ type guard struct {
 
 func newGuard(realm string, opts Options) *guard {
 	return &guard{
-		realm: realm, keys: opts.Keys, logger: opts.Logger, throttle: newThrottle(),
+		realm: realm, keys: opts.Keys, logger: opts.Logger, tally: opts.Tally, throttle: newThrottle(),
 		auditing: rate.NewLimiter(refusalsAuditedPerSecond, refusalsAuditedAtOnce),
 	}
 }
@@ -100,15 +106,16 @@ func (g *guard) require(scope Scope, next http.Handler) http.Handler {
 }
 
 func (g *guard) turnAway(w http.ResponseWriter, r *http.Request, throttled bool) {
-	event := AuditEvent{Action: "auth.failure", Actor: r.RemoteAddr, ResourceID: g.realm, Outcome: OutcomeFailure, Detail: caller(w, r)}
+	event := AuditEvent{Action: actionAuthFailure, Actor: r.RemoteAddr, ResourceID: g.realm, Outcome: OutcomeFailure, Detail: caller(w, r)}
 	if throttled {
-		event.Action = "auth.throttled"
+		event.Action = actionAuthThrottled
 		w.Header().Set("Retry-After", strconv.Itoa(int(failureWindow.Seconds())))
 		refuse(w, http.StatusTooManyRequests, "too many missing or wrong API keys from this address: send a valid one")
 	} else {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="`+g.realm+`"`)
 		refuse(w, http.StatusUnauthorized, "missing or wrong API key: send it as %s or as Authorization: Bearer", wire.KeyHeader)
 	}
+	g.tally.count(&event)
 	if !g.auditing.Allow() {
 		g.unaudited.Add(1)
 		return

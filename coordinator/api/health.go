@@ -51,6 +51,14 @@ type Snapshot struct {
 	DeadLetters, DeadLetterBytes uint64
 }
 
+// running is false for a member that an operator has stopped.
+func (s Snapshot) running() bool { return s.Phase == Running && !s.Plane.Paused }
+
+// outOfCapacity reports whether more input would be pushed back.
+func (s Snapshot) outOfCapacity() bool {
+	return s.Plane.DeadLetterError != "" || slices.ContainsFunc(s.Plane.Sessions, func(s dataplane.SessionStatus) bool { return s.MemoryFull })
+}
+
 func (s Snapshot) role() string { return string(cmp.Or(s.Plane.Role, dataplane.Standalone)) }
 
 // elsewhere reports whether a session is another member's to run.
@@ -74,13 +82,13 @@ func (s Snapshot) level() wire.Level {
 func (s Snapshot) ownLevel() wire.Level {
 	sessions := slices.DeleteFunc(slices.Clone(s.Plane.Sessions), s.elsewhere)
 	switch {
-	case s.Phase != Running:
+	case !s.running():
 		return wire.LevelLive
 	case s.empty() || s.StorageError != "" || slices.ContainsFunc(sessions, func(s dataplane.SessionStatus) bool { return !s.Connected }):
 		return wire.LevelRunning
 	case slices.ContainsFunc(sessions, func(s dataplane.SessionStatus) bool { return !s.Ready }):
 		return wire.LevelConnected
-	case slices.ContainsFunc(s.Plane.Routes, func(r dataplane.RouteStatus) bool { return !r.Ready && !r.Standby }):
+	case s.outOfCapacity() || slices.ContainsFunc(s.Plane.Routes, func(r dataplane.RouteStatus) bool { return !r.Ready && !r.Standby }):
 		return wire.LevelSubscribed
 	default:
 		return wire.LevelFull
@@ -97,15 +105,20 @@ func (s Snapshot) startingReason() string {
 	return "the member is still starting"
 }
 
+func (s Snapshot) stillStarting() error {
+	return &wire.Error{Code: wire.CodeNoQuorum, Message: s.startingReason()}
+}
+
 func (s Snapshot) deepHealth() wire.DeepHealth {
 	level := s.level()
-	serving := s.Phase == Running && slices.ContainsFunc(s.Plane.Routes, func(r dataplane.RouteStatus) bool { return r.Ready })
+	serving := s.running() && slices.ContainsFunc(s.Plane.Routes, func(r dataplane.RouteStatus) bool { return r.Ready })
 	modes := map[string]config.DeliveryMode{}
 	for _, route := range s.Config.Routes {
 		modes[route.ID] = route.DeliveryMode
 	}
 	return wire.DeepHealth{
-		Running:         s.Phase == Running,
+		Running:         s.running(),
+		Draining:        s.Phase == Draining,
 		Healthy:         s.Phase == Running,
 		InstanceID:      cmp.Or(s.Config.Bridge.InstanceID, s.Member.MemberID),
 		Role:            s.role(),
@@ -138,7 +151,7 @@ func (s Snapshot) configWatch() wire.ConfigWatch {
 	case !s.Member.Quorum:
 		reasons = append(reasons, "no quorum: routes keep running, but the config cannot change and dead letters wait")
 	}
-	if s.Phase == Running && s.Member.Standing != coordinator.Trial {
+	if s.running() && s.Member.Standing != coordinator.Trial {
 		for _, session := range s.Plane.Sessions {
 			if !session.Ready && session.LastError != "" && !s.elsewhere(session) {
 				reasons = append(reasons, "session "+session.ID+" is not ready")
@@ -192,6 +205,7 @@ func describeSession(s dataplane.SessionStatus) wire.Session {
 		UnsettledCount:       s.Unsettled,
 		OldestUnsettledAgeMS: s.OldestUnsettled.Milliseconds(),
 		RecoveryRecycleCount: s.Recycles,
+		MemoryFull:           s.MemoryFull,
 		Connects:             s.Connects,
 		LastError:            s.LastError,
 	}

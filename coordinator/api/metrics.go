@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,10 +13,13 @@ import (
 	"github.com/cohort-bridge/cohort/rollout"
 )
 
-func metricsHandler(observer Observer) http.Handler {
+func metricsHandler(samples *sampler, tally *Tally) http.Handler {
 	registry := prometheus.NewRegistry()
+	if tally != nil {
+		registry.MustRegister(tally.calls)
+	}
 	registry.MustRegister(
-		collector{observer},
+		collector{samples},
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
@@ -24,17 +28,22 @@ func metricsHandler(observer Observer) http.Handler {
 
 // collector reads one snapshot a scrape, so messages pay nothing for metrics
 // and a removed route leaves no series behind.
-type collector struct{ observer Observer }
+type collector struct{ samples *sampler }
 
 // Describe sends nothing: the series follow the running config.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
-	now, out := c.observer.Observe(), series{to: metrics}
+	now, observed := c.samples.observe(context.Background())
+	out := series{to: metrics}
+	out.flag("live", "Whether the member can go on without a restart.", observed && now.Phase != Failed)
+	if !observed {
+		return
+	}
 	collectMember(out, now)
 	collectRollout(out, now)
 	for _, session := range now.Plane.Sessions {
-		collectSession(out.with(prometheus.Labels{"session": session.ID}), session)
+		collectSession(out.with(prometheus.Labels{"session": session.ID}), session, now.elsewhere(session))
 	}
 	for _, route := range now.Plane.Routes {
 		collectRoute(out.with(prometheus.Labels{"route": route.ID}), route)
@@ -44,6 +53,17 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 func collectMember(out series, now Snapshot) {
 	member := now.Member
 	out.flag("ready", "Whether every session and route that this member should run is ready.", now.ownLevel() == wire.LevelFull)
+	out.flag("running", "Whether this member runs a config, and is neither stopped nor stopping.", now.running())
+	for _, role := range []dataplane.Role{dataplane.Standalone, dataplane.Active, dataplane.Standby} {
+		out.with(prometheus.Labels{"role": string(role)}).flag("role", "1 for this member's part in exclusive sessions.", now.role() == string(role))
+	}
+	out.gauge("members", "Members on the roster.", float64(len(now.Roster)))
+	out.gauge("adopted_members", "Absent members whose sessions this one is serving.", float64(len(now.Plane.Adopted)))
+	out.flag("storage_failing", "Whether writes to the data directory fail.", now.StorageError != "")
+	out.flag("restart_required", "Whether a changed setting waits for a restart.", len(now.RestartRequired) > 0)
+	if expiry := now.CertificateExpiry; !expiry.IsZero() {
+		out.gauge("http_certificate_expiry_timestamp_seconds", "When the listeners' certificate expires.", float64(expiry.Unix()))
+	}
 	out.flag("quorum", "Whether this member is in touch with a majority.", member.Quorum)
 	out.flag("coordinator", "Whether this member is the coordinator.", member.Coordinator == member.MemberID)
 	out.flag("config_degraded", "Whether something keeps this member from serving the config it should.", now.configWatch().Degraded)
@@ -51,6 +71,7 @@ func collectMember(out series, now Snapshot) {
 	out.gauge("config_confirmed_version", "The last config version to become final.", float64(member.ConfirmedVersion))
 	out.gauge("dlq_messages", "Dead letters that the cohort holds.", float64(now.DeadLetters))
 	out.gauge("dlq_bytes", "Size of the dead letters that the cohort holds.", float64(now.DeadLetterBytes))
+	out.flag("dlq_blocked", "Whether dead letters are waiting to be stored.", now.Plane.DeadLetterError != "")
 	out.counter("unrouted_messages_total", "Arrivals that no route took.", now.Plane.Unrouted)
 }
 
@@ -70,7 +91,12 @@ func collectRollout(out series, now Snapshot) {
 	}
 }
 
-func collectSession(out series, s dataplane.SessionStatus) {
+func collectSession(out series, s dataplane.SessionStatus, elsewhere bool) {
+	out.flag("session_standby", "Whether another member holds the session's lease.", elsewhere)
+	if s.Exclusive {
+		out.flag("session_has_lease", "Whether this member holds the lease of an exclusive session.", s.HasLease)
+	}
+	out.flag("session_memory_full", "Whether the session's memory budget is used up.", s.MemoryFull)
 	out.flag("session_connected", "Whether the session is connected.", s.Connected)
 	out.flag("session_ready", "Whether the session is connected and subscribed.", s.Ready)
 	out.flag("session_has_lease", "Whether this member holds the lease of the exclusive session.", s.HasLease)
@@ -90,6 +116,11 @@ func collectRoute(out series, r dataplane.RouteStatus) {
 	out.counter("route_delivered_total", "Messages that the destination accepted.", r.Delivered)
 	out.counter("route_dead_lettered_total", "Messages put in the DLQ.", r.DeadLettered)
 	out.counter("route_dropped_total", "Messages discarded by the route's policy.", r.Dropped)
+	out.counter("route_filtered_total", "Messages that a processor discarded.", r.Filtered)
+	out.counter("route_looped_total", "Messages that loop protection stopped.", r.Looped)
+	out.counter("route_outbox_stored_total", "Messages that this member put in the outbox.", r.Stored)
+	out.gauge("route_outbox_messages", "Messages that wait in the cohort's outbox.", float64(r.Backlog))
+	out.flag("route_standby", "Whether another member runs the route.", r.Standby)
 	out.counter("route_retried_total", "Repeated attempts to send.", r.Retried)
 
 	var count uint64

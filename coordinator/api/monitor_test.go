@@ -11,6 +11,7 @@ import (
 
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api"
+	"github.com/cohort-bridge/cohort/coordinator/api/apitest"
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
 	"github.com/cohort-bridge/cohort/fsm"
@@ -37,7 +38,7 @@ func monitorOf(t *testing.T, now api.Snapshot) func(path string) (int, string) {
 	return func(path string) (int, string) {
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+path, nil)
 		req.Header.Set("Authorization", "Bearer "+monitorKey)
-		resp, err := server.Client().Do(req)
+		resp, err := apitest.Transport(t, server.Client().Transport).RoundTrip(req)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,6 +62,12 @@ func exclusive(role dataplane.Role, owner string) dataplane.Status {
 	return status
 }
 
+func edited(edit func(*dataplane.Status)) dataplane.Status {
+	status := plane(true, true, true)
+	edit(&status)
+	return status
+}
+
 func TestProbes(t *testing.T) {
 	const v1 = "/api/v1/monitor"
 	paths := []string{v1 + "/health", v1 + "/live", v1 + "/ready", v1 + "/deephealth", "/livez", "/readyz", "/startupz",
@@ -81,11 +88,14 @@ func TestProbes(t *testing.T) {
 		"standby":      {api.Running, exclusive(dataplane.Standby, "other"), "subscribed", "yy--yyyyyy"},
 		"no owner":     {api.Running, exclusive(dataplane.Standby, ""), "running", "yy--y-yy--"},
 		"owns others":  {api.Running, exclusive(dataplane.Active, "other"), "full", "yyyyyyyyyy"},
+		"stopped":      {api.Running, edited(func(s *dataplane.Status) { s.Paused = true }), "live", "-y--y-y---"},
+		"memory full":  {api.Running, edited(func(s *dataplane.Status) { s.Sessions[0].MemoryFull = true }), "subscribed", "yy--y-yyyy"},
+		"DLQ full":     {api.Running, edited(func(s *dataplane.Status) { s.DeadLetterError = "full" }), "subscribed", "yy--y-yyyy"},
 		"draining":     {api.Draining, plane(true, true, true), "live", "-y--y-y---"},
 		"failed":       {api.Failed, plane(true, true, true), "live", "----------"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			get := monitorOf(t, api.Snapshot{Phase: tc.phase, Plane: tc.plane})
+			get := monitorOf(t, api.Snapshot{Phase: tc.phase, Plane: tc.plane, Member: coordinator.Status{RunningVersion: 1}})
 			for i, path := range paths {
 				want := map[byte]int{'y': http.StatusOK, '-': http.StatusServiceUnavailable}[tc.passes[i]]
 				if status, body := get(path); status != want {

@@ -610,7 +610,6 @@ components:
       required: [status]
       properties:
         status: {type: string, enum: [ok, alive, not_running, unhealthy, terminal, unavailable, draining, wrong_member]}
-        reason: {type: string, description: Set when a failing disk is the cause}
     Readiness:
       type: object
       required: [status]

@@ -2,7 +2,6 @@ package api_test
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/cohort-bridge/cohort/coordinator/api"
@@ -10,12 +9,12 @@ import (
 )
 
 func TestEveryEndpointIsDocumented(t *testing.T) {
-	served := api.AdminPatterns()
+	served := api.Patterns()
 	var documented []string
 	for _, operation := range apitest.Operations(t) {
 		pattern := operation.Method + " " + operation.Path
 		documented = append(documented, pattern)
-		if !slices.Contains(served, pattern) && strings.Contains(pattern, "/admin/") {
+		if !slices.Contains(served, pattern) {
 			t.Errorf("openapi.yaml has %s, which is not served", pattern)
 		}
 	}

@@ -122,6 +122,12 @@ func (m *member) untilReported(reason string) {
 // request makes a call that the client cannot. Headers come in pairs.
 func request(t *testing.T, method, url, body string, headers ...string) (int, string) {
 	t.Helper()
+	got := exchange(t, method, url, body, headers...)
+	return got.status, got.body
+}
+
+func exchange(t *testing.T, method, url, body string, headers ...string) exchanged {
+	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, "http://"+url, strings.NewReader(body))
 	must(t, err)
 	for i := 0; i < len(headers); i += 2 {
@@ -132,7 +138,7 @@ func request(t *testing.T, method, url, body string, headers ...string) (int, st
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
 	must(t, err)
-	return resp.StatusCode, string(text)
+	return exchanged{resp.StatusCode, resp.Header, string(text)}
 }
 
 func must(t *testing.T, err error) {

@@ -72,7 +72,7 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	servers := api.Options{Configs: n.file.admission, Rollouts: n.member, Roster: n.member, Backups: n, Observer: observer{n}, Keys: &n.keys, Logger: n.log}
-	servers.AllowsOrigin = n.allowsOrigin
+	servers.AllowsOrigin, servers.Tally = n.allowsOrigin, api.NewTally()
 	servers.Transactions, servers.Bridge, servers.DeadLetters = transactions{n.file.admission}, bridge{n}, n.store
 	n.serve("monitor", api.NewMonitorServer(servers), monitorListener)
 	n.serve("admin", api.NewAdminServer(servers), adminListener)

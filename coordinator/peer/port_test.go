@@ -23,7 +23,7 @@ const (
 	whoAmI Method[[]byte, string] = "who_am_i"
 )
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -36,7 +36,7 @@ type testMember struct {
 }
 
 // openMember opens a port from which every member id leads to target.
-func openMember(t *testing.T, bridge, id string, target *testMember, secrets ...string) *testMember {
+func openMember(t testing.TB, bridge, id string, target *testMember, secrets ...string) *testMember {
 	port, err := ListenTLS(Config{
 		BridgeID: bridge, MemberID: id, Secrets: secrets, ListenAddr: "127.0.0.1:0",
 		Resolve: func(string) string { return target.port.Addr().String() }, Logger: slog.New(slog.DiscardHandler),

@@ -31,11 +31,11 @@ func TestFailingDiskFailsReadinessAndRecovers(t *testing.T) {
 	must(t, err)
 
 	r.awaitHealth(sick, "report its disk", func(h wire.DeepHealth) bool { return h.StorageError != "" && !h.ReadyForTraffic })
-	resp, err := http.Get("http://" + sick.MonitorAddr + "/readyz")
+	resp, err := http.Get("http://" + sick.MonitorAddr + "/api/v1/monitor/ready")
 	must(t, err)
 	defer resp.Body.Close()
 	if body, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusServiceUnavailable || !strings.Contains(string(body), unix.EFBIG.Error()) {
-		t.Errorf("/readyz answered %d %s, want 503 and the cause", resp.StatusCode, body)
+		t.Errorf("readiness answered %d %s, want 503 and the cause", resp.StatusCode, body)
 	}
 
 	heal()

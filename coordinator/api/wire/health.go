@@ -1,6 +1,15 @@
 package wire
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
+
+// MaxObservationAge is how old the last look at a member may be before its probes fail.
+const MaxObservationAge = 3 * time.Second
+
+// WrongMember is the status of a probe whose MemberHeader names another member.
+const WrongMember = "wrong_member"
 
 // Level is how ready a member is.
 type Level string
@@ -48,6 +57,7 @@ type Probe struct {
 type DeepHealth struct {
 	Running         bool         `json:"running"`
 	Healthy         bool         `json:"healthy"`
+	Draining        bool         `json:"draining,omitempty"`
 	InstanceID      string       `json:"instance_id"`
 	Role            string       `json:"role"`
 	ReadyForTraffic bool         `json:"ready_for_traffic"`
@@ -84,6 +94,8 @@ type Session struct {
 	// An Exclusive session has an Owner, unless nobody holds its lease.
 	Exclusive bool   `json:"exclusive,omitempty"`
 	Owner     string `json:"owner,omitempty"`
+	// MemoryFull is true while the session's memory budget is used up.
+	MemoryFull bool `json:"memory_full,omitempty"`
 	// Connects counts successful connections.
 	Connects  uint64 `json:"connects"`
 	LastError string `json:"last_error,omitempty"`
