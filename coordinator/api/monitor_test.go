@@ -33,7 +33,7 @@ func (o observer) Phase() api.Phase { return o.frozen.Phase }
 func monitorOf(t *testing.T, now api.Snapshot) func(path string) (int, string) {
 	now.Config = new(config.Config)
 	member := observer{frozen(now)}
-	server := httptest.NewServer(api.NewMonitorServer(api.Options{Observer: member, Keys: member, Logger: slog.New(slog.DiscardHandler)}).Handler)
+	server := httptest.NewServer(api.NewMonitorServer(api.Options{Observer: member, Keys: member, Tally: api.NewTally(), Logger: slog.New(slog.DiscardHandler)}).Handler)
 	t.Cleanup(server.Close)
 	return func(path string) (int, string) {
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+path, nil)

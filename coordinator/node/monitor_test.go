@@ -63,7 +63,7 @@ func TestHealthThroughAStallAndAnOutage(t *testing.T) {
 		}
 	}
 
-	gate.Set(proxy.Faults{Blackhole: true})
+	gate.Set(proxy.Blackhole)
 	must(t, brokertest.Client(t, source).Publish(t.Context(), &paho.Publish{Topic: "in/x", QoS: 1, Payload: []byte("stuck")}))
 	stalled := m.untilLevel(wire.LevelSubscribed)
 	if route := stalled.Routes[0]; !route.RouteDead || route.InFlight != 1 || slices.ContainsFunc(stalled.Sessions, func(s wire.Session) bool { return !s.Connected }) {
