@@ -28,7 +28,7 @@ A flag wins over its variable, and both win over the config. Secrets have no fla
   ` + acceptedSecretVariable + `  also accepted from peers, while the secret is rotated
   ` + adminKeyVariable + `    opens the admin API; without one, that API is on loopback
                           with a key generated into the data directory
-  ` + monitorKeyVariable + `  opens deep health only`,
+  ` + monitorKeyVariable + `  opens the monitor API only`,
 		Example: `  cohort run --config bridge.yaml
   cohort run --config bridge.yaml --member-id a --peers a=10.0.0.1:8083,b=10.0.0.2:8083,c=10.0.0.3:8083`,
 		Args: cobra.NoArgs,
