@@ -17,13 +17,13 @@ import (
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 )
 
-// Scope is what a key opens. Each scope includes those before it.
+// Scope is what a key opens.
 type Scope int
 
 const (
 	// ScopeRollout reads one rollout by its number, and nothing else.
 	ScopeRollout Scope = iota + 1
-	// ScopeMonitor also reads the monitor listener.
+	// ScopeMonitor reads the monitor listener, and nothing else.
 	ScopeMonitor
 	// ScopeAdmin opens everything.
 	ScopeAdmin
@@ -92,7 +92,7 @@ func (g *guard) require(scope Scope, next http.Handler) http.Handler {
 		digest := sha256.Sum256([]byte(secret))
 		keys := g.keys.Keys()
 		at := slices.IndexFunc(keys, func(key Key) bool {
-			return subtle.ConstantTimeCompare(key.digest[:], digest[:]) == 1 && key.Scope >= scope
+			return subtle.ConstantTimeCompare(key.digest[:], digest[:]) == 1 && (key.Scope == scope || key.Scope == ScopeAdmin)
 		})
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
 		if secret == "" || at < 0 {

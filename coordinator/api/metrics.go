@@ -93,9 +93,6 @@ func collectRollout(out series, now Snapshot) {
 
 func collectSession(out series, s dataplane.SessionStatus, elsewhere bool) {
 	out.flag("session_standby", "Whether another member holds the session's lease.", elsewhere)
-	if s.Exclusive {
-		out.flag("session_has_lease", "Whether this member holds the lease of an exclusive session.", s.HasLease)
-	}
 	out.flag("session_memory_full", "Whether the session's memory budget is used up.", s.MemoryFull)
 	out.flag("session_connected", "Whether the session is connected.", s.Connected)
 	out.flag("session_ready", "Whether the session is connected and subscribed.", s.Ready)
