@@ -18,7 +18,7 @@ import (
 )
 
 type cohort struct {
-	t         *testing.T
+	t         testing.TB
 	root      string
 	addresses sync.Map
 	stores    map[string]*Store
@@ -52,7 +52,7 @@ func (c *cohort) start(id string) *Store {
 	return s
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
