@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 )
@@ -16,9 +17,17 @@ const lengthBytes = 4
 
 var msgpack = &codec.MsgpackHandle{WriteExt: true}
 
+// requestBuffers are reused, because a request may carry megabytes of log entries.
+var requestBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // encodeFrame lays out a length, a header and a body.
 func encodeFrame(header, body any) ([]byte, error) {
-	frame := bytes.NewBuffer(make([]byte, lengthBytes, 256))
+	return encodeFrameInto(new(bytes.Buffer), header, body)
+}
+
+func encodeFrameInto(frame *bytes.Buffer, header, body any) ([]byte, error) {
+	frame.Reset()
+	frame.Write(make([]byte, lengthBytes))
 	encoder := codec.NewEncoder(frame, msgpack)
 	for _, part := range []any{header, body} {
 		if err := encoder.Encode(part); err != nil {

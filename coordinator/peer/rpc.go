@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -205,7 +206,9 @@ func (e *Endpoint) call(ctx context.Context, member, method string, request, rep
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	frame, err := encodeFrame(requestHeader{method, timeout}, request)
+	buffer := requestBuffers.Get().(*bytes.Buffer)
+	defer requestBuffers.Put(buffer)
+	frame, err := encodeFrameInto(buffer, requestHeader{method, timeout}, request)
 	if err != nil {
 		return notSent(err)
 	}

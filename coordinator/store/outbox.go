@@ -15,8 +15,13 @@ import (
 	"github.com/cohort-bridge/cohort/fsm/messages"
 )
 
-// roundRetry separates attempts that fail at once; most wait out an election themselves.
-const roundRetry = 50 * time.Millisecond
+const (
+	// roundRetry separates attempts that fail at once; most wait out an election themselves.
+	roundRetry = 50 * time.Millisecond
+	// completeLinger is how long a complete waits for an append to share a log
+	// entry with. In one of its own, it would hold up the append that comes next.
+	completeLinger = 10 * time.Millisecond
+)
 
 // The outbox's types.
 type (
@@ -39,7 +44,7 @@ var (
 type Outbox struct {
 	store  *Store
 	writer uint64
-	wake   chan struct{}
+	rounds chan *round
 
 	mu       sync.Mutex
 	sequence uint64
@@ -50,14 +55,17 @@ type Outbox struct {
 // round is one log entry, shared by the calls of any queues.
 type round struct {
 	command *messages.OutboxCommand
-	// left is closed when it takes no more steps, and done when it has outcomes.
-	left, done chan struct{}
-	outcomes   []Outcome
-	index      uint64
+	// due is closed once a step cannot wait, left when the round takes no more
+	// steps, and done when it has outcomes.
+	due, left, done chan struct{}
+	urgent          bool
+	opened          time.Time
+	outcomes        []Outcome
+	index           uint64
 }
 
 func newOutbox(s *Store) *Outbox {
-	return &Outbox{store: s, writer: rand.Uint64(), wake: make(chan struct{}, 1)}
+	return &Outbox{store: s, writer: rand.Uint64(), rounds: make(chan *round, 1)}
 }
 
 // Outbox is the store's outbox.
@@ -74,7 +82,7 @@ func (o *Outbox) Append(ctx context.Context, queue string, limits Limits, record
 		if part = part[:o.room(ctx, queue, limits, part)]; len(part) == 0 {
 			return taken, ErrOutboxFull
 		}
-		outcome, _, err := o.submit(ctx, size, func(c *messages.OutboxCommand) { c.Append(queue, limits, time.Now(), part) })
+		outcome, _, err := o.submit(ctx, size, true, func(c *messages.OutboxCommand) { c.Append(queue, limits, time.Now(), part) })
 		if err != nil {
 			return taken, err
 		}
@@ -108,7 +116,7 @@ func (o *Outbox) room(ctx context.Context, queue string, limits Limits, records 
 // Claim makes a token the only one that may complete the queue's records, and
 // returns once this member's copy has all that the outcome speaks of.
 func (o *Outbox) Claim(ctx context.Context, queue string, token uint64) (Outcome, error) {
-	outcome, index, err := o.submit(ctx, len(queue), func(c *messages.OutboxCommand) { c.Claim(queue, token) })
+	outcome, index, err := o.submit(ctx, len(queue), true, func(c *messages.OutboxCommand) { c.Claim(queue, token) })
 	if err != nil {
 		return outcome, err
 	}
@@ -123,7 +131,7 @@ func (o *Outbox) Claim(ctx context.Context, queue string, token uint64) (Outcome
 // Complete removes the records up to and including through. Last says that the
 // claimant has sent nothing beyond, and will not.
 func (o *Outbox) Complete(ctx context.Context, queue string, token, through uint64, last bool) error {
-	_, _, err := o.submit(ctx, len(queue), func(c *messages.OutboxCommand) { c.Complete(queue, token, through, last) })
+	_, _, err := o.submit(ctx, len(queue), last, func(c *messages.OutboxCommand) { c.Complete(queue, token, through, last) })
 	return err
 }
 
@@ -144,12 +152,12 @@ func (o *Outbox) Backlogs(ctx context.Context) ([]Queue, error) {
 }
 
 // submit has addStep write about size bytes into the next round, and waits for it.
-func (o *Outbox) submit(ctx context.Context, size int, addStep func(*messages.OutboxCommand)) (_ Outcome, index uint64, err error) {
+func (o *Outbox) submit(ctx context.Context, size int, urgent bool, addStep func(*messages.OutboxCommand)) (_ Outcome, index uint64, err error) {
 	if err := ctx.Err(); err != nil {
 		return Outcome{}, 0, err
 	}
-	r, position, joined := o.join(size, addStep)
-	for ; !joined; r, position, joined = o.join(size, addStep) {
+	r, position, joined := o.join(size, urgent, addStep)
+	for ; !joined; r, position, joined = o.join(size, urgent, addStep) {
 		if err := o.await(ctx, r.left); err != nil {
 			return Outcome{}, 0, err
 		}
@@ -164,18 +172,26 @@ func (o *Outbox) submit(ctx context.Context, size int, addStep func(*messages.Ou
 }
 
 // join returns the next round, which the step has joined unless it is full.
-func (o *Outbox) join(size int, addStep func(*messages.OutboxCommand)) (r *round, position int, joined bool) {
+func (o *Outbox) join(size int, urgent bool, addStep func(*messages.OutboxCommand)) (r *round, position int, joined bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.next == nil {
 		o.sequence++
-		o.next = &round{command: messages.NewOutboxCommand(o.writer, o.sequence), left: make(chan struct{}), done: make(chan struct{})}
-		o.wake <- struct{}{} // Never blocks: the last signal was read before its round was taken.
-	} else if c := o.next.command; len(c.Bytes())+size > 2*batchBytes || c.Steps() >= batchEntries {
-		return o.next, 0, false
+		o.next = &round{
+			command: messages.NewOutboxCommand(o.writer, o.sequence), opened: time.Now(),
+			due: make(chan struct{}), left: make(chan struct{}), done: make(chan struct{}),
+		}
+		o.rounds <- o.next // Never blocks: the last one was received before it left.
 	}
-	addStep(o.next.command)
-	return o.next, o.next.command.Steps() - 1, true
+	r, position = o.next, o.next.command.Steps()
+	if joined = position == 0 || position < batchEntries && len(r.command.Bytes())+size <= 2*batchBytes; joined {
+		addStep(r.command)
+	}
+	if (urgent || !joined) && !r.urgent {
+		r.urgent = true
+		close(r.due)
+	}
+	return r, position, joined
 }
 
 func (o *Outbox) await(ctx context.Context, event <-chan struct{}) error {
@@ -193,9 +209,18 @@ func (o *Outbox) await(ctx context.Context, event <-chan struct{}) error {
 // lets the log know a repeat by its sequence alone.
 func (o *Outbox) commitRounds() {
 	life := o.store.life
-	for o.await(life, o.wake) == nil {
+	for {
+		var r *round
+		select {
+		case r = <-o.rounds:
+		case <-life.Done():
+			return
+		}
+		select {
+		case <-r.due:
+		case <-time.After(completeLinger - time.Since(r.opened)):
+		}
 		o.mu.Lock()
-		r := o.next
 		o.next = nil
 		o.mu.Unlock()
 		close(r.left)
