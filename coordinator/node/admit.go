@@ -10,6 +10,7 @@ import (
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/coordinator/store"
 	"github.com/cohort-bridge/cohort/dataplane/config"
 	"github.com/cohort-bridge/cohort/fsm"
 )
@@ -19,6 +20,7 @@ import (
 type admission struct {
 	builder *builder
 	member  *coordinator.Member
+	outbox  *store.Outbox
 }
 
 // reading is a document and what one member can tell of it.
@@ -65,6 +67,9 @@ func (a admission) Submit(ctx context.Context, s api.Submission) (wire.Posted, e
 	if after.digest != before.digest {
 		posted.State = wire.Valid
 		if err := a.judge(before, after, s.Replace, &posted); err != nil {
+			return wire.Posted{}, err
+		}
+		if err := a.guardBacklogs(ctx, before, after, s.Replace, &posted); err != nil {
 			return wire.Posted{}, err
 		}
 	}
