@@ -227,6 +227,8 @@ func describeRoute(r dataplane.RouteStatus, mode config.DeliveryMode) wire.Route
 		Delivered:    r.Delivered,
 		DeadLettered: r.DeadLettered,
 		Dropped:      r.Dropped,
+		Stored:       r.Stored,
+		Backlog:      r.Backlog,
 		LastError:    r.LastError,
 	}
 }

@@ -674,6 +674,8 @@ components:
         delivered: {type: integer}
         dead_lettered: {type: integer}
         dropped: {type: integer}
+        stored: {type: integer, description: Messages that this member put in the outbox}
+        backlog: {type: integer, description: "Messages that wait in the outbox, from any member"}
         last_error: {type: string}
     ConfigWatch:
       type: object

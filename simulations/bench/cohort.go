@@ -94,16 +94,25 @@ func (s *stage) cohortConfig(members []string) string {
 		scheme, trust = "tls", fmt.Sprintf(", tls: {ca_cert_file: %q}", s.authority)
 	}
 	session := func(id, mode, addr string) {
-		line(`  - {id: %s, transport: mqtt, session_mode: %s, options: {session: {broker_url: "%s://%s", client_id: %[1]s, client_id_suffix: hostname%[5]s}}}`,
-			id, mode, scheme, addr, trust)
+		more := trust
+		if mode != "exclusive" {
+			more += ", client_id_suffix: hostname"
+		}
+		line(`  - {id: %s, transport: mqtt, session_mode: %s, options: {session: {broker_url: "%s://%s", client_id: %[1]s%[5]s}}}`,
+			id, mode, scheme, addr, more)
 	}
 
 	line("bridge:\n  id: bench")
-	if s.Members > 1 {
+	sourceMode := "persistent"
+	if s.Exclusive {
+		sourceMode = "exclusive"
+	} else if s.Members > 1 {
 		share = "$share/bench/"
+	}
+	if s.Members > 1 {
 		line("  deployment_mode: clustered\n  cluster: {rollout: coordinated, members: [%s]}", strings.Join(members, ", "))
 	}
-	list("sessions", s.Sessions, func(i int) { session(fmt.Sprintf("source-%d", i), "persistent", s.source) })
+	list("sessions", s.Sessions, func(i int) { session(fmt.Sprintf("source-%d", i), sourceMode, s.source) })
 	session("destination", "ephemeral", s.destination)
 	line("senders:\n  - {id: out, session_id: destination, options: {sender: {qos: %d}}}", s.QoS)
 	list("receivers", s.Routes, func(i int) {

@@ -114,7 +114,11 @@ func (s *stage) measure(ctx context.Context) (Sample, error) {
 	warmUp := s.Duration / 4
 	ctx, cancel := context.WithTimeout(ctx, warmUp+s.Duration+roundPatience)
 	defer cancel()
-	if err := s.rig.Start(ctx, max(len(s.bridge), 1)); err != nil {
+	subscribers := max(len(s.bridge), 1)
+	if s.Exclusive {
+		subscribers = 1
+	}
+	if err := s.rig.Start(ctx, subscribers); err != nil {
 		return Sample{}, err
 	}
 	if err := s.rig.Wait(ctx, warmUp); err != nil {

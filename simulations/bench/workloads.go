@@ -22,6 +22,8 @@ type Workload struct {
 	RealBrokers bool
 	// Members of a cohort share the source's subscription. One is a standalone bridge.
 	Members int
+	// Exclusive has one member hold the source, so that the cohort has one window as its rival does.
+	Exclusive bool
 	// Sessions is how many connections to the source Cohort deals its routes to.
 	Sessions int
 	// RouteConfig holds more keys for each of Cohort's routes, as in "processors: [tidy]",
@@ -42,6 +44,8 @@ var Workloads = []Workload{
 	{Name: "qos2", Summary: "QoS 2", Load: rig.Load{QoS: 2}},
 	{Name: "tls", Summary: "TLS on both sides", Load: rig.Load{QoS: 1}, TLS: true},
 	{Name: "members", Summary: "three members on a shared subscription", Load: rig.Load{QoS: 1}, Members: 3},
+	{Name: "outbox", Summary: "stored on three members before the ack", Load: rig.Load{QoS: 1}, Members: 3, Exclusive: true,
+		RouteConfig: "delivery_mode: shared_outbox", AcksFromStore: true},
 	{Name: "routes", Summary: "1,000 routes over 100 sessions", Load: rig.Load{QoS: 1, Routes: 1000}, Sessions: 100,
 		Subjects: []Subject{cohort, cohortWithOneRoute}},
 	processing,

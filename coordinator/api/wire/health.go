@@ -115,7 +115,10 @@ type Route struct {
 	Delivered    uint64 `json:"delivered"`
 	DeadLettered uint64 `json:"dead_lettered"`
 	Dropped      uint64 `json:"dropped"`
-	LastError    string `json:"last_error,omitempty"`
+	// Stored counts what this member put in the outbox; Backlog is what waits there, from any member.
+	Stored    uint64 `json:"stored,omitempty"`
+	Backlog   uint64 `json:"backlog,omitempty"`
+	LastError string `json:"last_error,omitempty"`
 }
 
 // ConfigWatch says which config a member runs, and what keeps it from the one it should.
