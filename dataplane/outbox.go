@@ -32,7 +32,9 @@ type Outbox interface {
 // Errors of an Outbox.
 var (
 	ErrOutboxFull = errors.New("the outbox is full")
-	ErrFenced     = errors.New("another member has claimed the outbox queue")
+	// ErrRecordTooLarge is about the first record that Append did not take.
+	ErrRecordTooLarge = errors.New("the message is too large for the outbox")
+	ErrFenced         = errors.New("another member has claimed the outbox queue")
 )
 
 // QueueLimits travel with each append, so that every member applies the same.

@@ -10,6 +10,8 @@ import (
 	"github.com/cohort-bridge/cohort/dataplane"
 )
 
+const largestRecord = 64 << 10
+
 // memoryOutbox has one queue, and counts on nothing that the interface does not promise.
 type memoryOutbox struct {
 	mu        sync.Mutex
@@ -23,6 +25,9 @@ func (o *memoryOutbox) Append(_ context.Context, queue string, limits dataplane.
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for i, r := range records {
+		if len(r.Data) > largestRecord {
+			return i, dataplane.ErrRecordTooLarge
+		}
 		if len(o.records)-int(o.completed) >= limits.Depth {
 			return i, dataplane.ErrOutboxFull
 		}
@@ -158,5 +163,17 @@ func TestOutboxRetriesForItsWholeBudget(t *testing.T) {
 	f.expectDeadLetters(1)
 	if letter := f.DLQ.Letters()[0]; letter.Attempts <= 2 || len(f.b.got()) != 1 {
 		t.Errorf("letter %+v", letter)
+	}
+}
+
+func TestMessageTooLargeForTheOutboxBlocksNoOther(t *testing.T) {
+	f, outbox := newOutboxFixture(t)
+	f.Serve(document(path{extra: viaOutbox}))
+	f.a.publish("t", 0, 1, largestRecord)
+	f.a.publish("t", 1, 3, 0)
+	f.awaitDrained(outbox)
+	f.expectDeadLetters(1)
+	if letter := f.DLQ.Letters()[0]; letter.ErrorCode != dataplane.CodeTooLarge || len(f.b.got()) != 2 {
+		t.Errorf("%d arrived, and the letter says %s", len(f.b.got()), letter.ErrorCode)
 	}
 }

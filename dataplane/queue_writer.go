@@ -59,7 +59,10 @@ func (c *writerConn) Send(batch []*Dispatch) error {
 		for _, d := range batch[:taken] {
 			d.Done(nil)
 		}
-		if batch = batch[taken:]; err != nil {
+		if batch = batch[taken:]; errors.Is(err, ErrRecordTooLarge) {
+			batch[0].Done(Rejected(CodeTooLarge, err))
+			batch = batch[1:]
+		} else if err != nil {
 			outage := &Busy{Err: fmt.Errorf("store in the outbox: %w", err)}
 			if errors.Is(err, ErrOutboxFull) {
 				outage.RetryAfter = fullPause

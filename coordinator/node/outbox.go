@@ -51,6 +51,8 @@ func outboxError(err error) error {
 	switch {
 	case errors.Is(err, store.ErrOutboxFull):
 		return dataplane.ErrOutboxFull
+	case errors.Is(err, store.ErrRecordTooLarge):
+		return dataplane.ErrRecordTooLarge
 	case errors.Is(err, store.ErrFenced):
 		return dataplane.ErrFenced
 	}

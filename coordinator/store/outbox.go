@@ -35,6 +35,8 @@ type (
 var (
 	// ErrOutboxFull means that a limit kept a record out. Hold it and try again.
 	ErrOutboxFull = errors.New("the outbox is full")
+	// ErrRecordTooLarge means that a record is over messages.MaxDataBytes.
+	ErrRecordTooLarge = errors.New("the record is too large for the outbox")
 	// ErrFenced means that the queue is claimed under another token.
 	ErrFenced = errors.New("another member has claimed the outbox queue")
 )
@@ -77,7 +79,7 @@ func (o *Outbox) Append(ctx context.Context, queue string, limits Limits, record
 	for taken < len(records) {
 		part, size := leadingPart(records[taken:])
 		if len(part) == 0 {
-			return taken, fmt.Errorf("a message of %d bytes is too large for the outbox, which takes %d", len(records[taken].Data), messages.MaxDataBytes)
+			return taken, ErrRecordTooLarge
 		}
 		if part = part[:o.room(ctx, queue, limits, part)]; len(part) == 0 {
 			return taken, ErrOutboxFull

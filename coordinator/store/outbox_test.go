@@ -86,13 +86,13 @@ func TestLargeAppendsAreSplitAndReachAnAbsentMember(t *testing.T) {
 	c := found(t, "a", "b", "c")
 	c.stop["c"]()
 	largest := Record{Data: bytes.Repeat([]byte{7}, messages.MaxDataBytes)}
-	records := slices.Concat(numbered(0, 2), []Record{largest, largest, largest}, numbered(2, 4), []Record{{Data: make([]byte, messages.MaxDataBytes+1)}})
+	records := slices.Concat(numbered(0, 2), []Record{largest, largest}, numbered(2, 4), []Record{{Data: make([]byte, messages.MaxDataBytes+1)}})
 	taken, err := c.stores["a"].Outbox().Append(t.Context(), "q", roomy, records)
-	if taken != 7 || err == nil || errors.Is(err, ErrOutboxFull) {
+	if taken != 6 || !errors.Is(err, ErrRecordTooLarge) {
 		t.Fatalf("took %d, %v; want all but the last, which is too large", taken, err)
 	}
 	outbox := c.start("c").Outbox()
-	if claim, err := outbox.Claim(t.Context(), "q", 1); claim.Last != 7 || err != nil {
+	if claim, err := outbox.Claim(t.Context(), "q", 1); claim.Last != 6 || err != nil {
 		t.Fatalf("claimed %+v, %v", claim, err)
 	}
 	for i, want := range records[:taken] {

@@ -207,6 +207,10 @@ func TestOutboxRefusesAChangeThatOrphansABacklog(t *testing.T) {
 			}
 		}
 	}
+	posted, err := r.Admin.PostConfig(t.Context(), renamed, client.PostOptions{Replace: true})
+	must(t, err)
+	r.expectOutcome(posted.Generation, wire.Committed)
+	r.awaitDeadLetters(40)
 }
 
 func TestOutboxDeduplicatesOnTheProducersIDOnly(t *testing.T) {
