@@ -123,7 +123,7 @@ func (b *builder) bind(r *route, source *builtReceiver, index int) {
 	e := sender.endpoint
 	r.bindings = append(r.bindings, &binding{
 		id: entry.ID, index: len(r.bindings), destination: e.traits.Identity, target: sender.target, address: template,
-		timeout: min(r.policy.SendTimeout, cmp.Or(sender.target.Timeout, r.policy.SendTimeout)), place: markOf(b.salt, e.traits.Place),
+		timeout: min(r.policy.SendTimeout, cmp.Or(sender.target.Timeout, r.policy.SendTimeout)), place: markOf(b.salt, cmp.Or(sender.target.Place, e.traits.Place)),
 	})
 	r.spec.Bindings = append(r.spec.Bindings, bindingSpec{*entry, *sender.Sender, e.settings})
 }

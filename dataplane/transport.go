@@ -118,6 +118,8 @@ type Target struct {
 	// CheckAddress refuses an address that cannot be sent to. Untrusted is true
 	// when the address starts with text from the message. It may be nil.
 	CheckAddress func(address string, untrusted bool) error
+	// Place, if set, replaces the endpoint's, for an address that is not a topic there.
+	Place string
 	// Settings come back with each Dispatch.
 	Settings config.Options
 }

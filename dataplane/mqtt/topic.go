@@ -4,10 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/cohort-bridge/cohort/dataplane"
 )
 
 const sharePrefix = "$share/"
@@ -50,9 +51,7 @@ func checkTopic(topic string, untrusted bool) error {
 
 // filter is a topic filter, without any $share/group/ prefix.
 type filter struct {
-	// levels are those before any final #.
-	levels []string
-	rest   bool
+	*dataplane.Pattern
 	shared bool
 }
 
@@ -69,63 +68,12 @@ func parseFilter(text string) (*filter, error) {
 		}
 		f.shared = true
 	}
-	f.levels = strings.Split(text, "/")
-	if last := len(f.levels) - 1; f.levels[last] == "#" {
-		f.levels, f.rest = f.levels[:last], true
-	}
-	for _, level := range f.levels {
-		if level != "+" && strings.ContainsAny(level, "+#") {
-			return nil, errors.New("+ must fill a whole level, and # the whole last level")
-		}
-	}
-	return f, nil
+	var err error
+	f.Pattern, err = dataplane.ParsePattern(text, "/", "+", "#")
+	return f, err
 }
 
+// Match keeps the broker's own topics from a leading wildcard.
 func (f *filter) Match(topic string) bool {
-	if strings.HasPrefix(topic, "$") && (len(f.levels) == 0 || f.levels[0] == "+") {
-		return false
-	}
-	more := true
-	for _, want := range f.levels {
-		if !more {
-			return false
-		}
-		var level string
-		if level, topic, more = strings.Cut(topic, "/"); want != level && want != "+" {
-			return false
-		}
-	}
-	return f.rest || !more
-}
-
-func (f *filter) Wildcards() (levels int, rest bool) {
-	for _, level := range f.levels {
-		if level == "+" {
-			levels++
-		}
-	}
-	return levels, f.rest
-}
-
-func (f *filter) Capture(topic string, n int) string {
-	seen := 0
-	for _, want := range f.levels {
-		var level string
-		level, topic, _ = strings.Cut(topic, "/")
-		if want == "+" {
-			if seen++; seen == n {
-				return level
-			}
-		}
-	}
-	return topic
-}
-
-// example is a topic that the filter matches.
-func (f *filter) example() string {
-	levels := slices.Clone(f.levels)
-	if f.rest {
-		levels = append(levels, "+")
-	}
-	return strings.ReplaceAll(strings.Join(levels, "/"), "+", "x")
+	return (!strings.HasPrefix(topic, "$") || !f.StartsWithWildcard()) && f.Pattern.Match(topic)
 }

@@ -74,15 +74,8 @@ func (b *Broker) startMosquitto() (server, error) {
 	if err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(startPatience); time.Now().Before(deadline); {
-		if probe, err := net.Dial("tcp", b.Addr); err == nil {
-			return mosquitto{process}, probe.Close()
-		}
-		select {
-		case <-process.Exited():
-			deadline = time.Time{}
-		case <-time.After(5 * time.Millisecond):
-		}
+	if process.AwaitListener(b.Addr, startPatience) {
+		return mosquitto{process}, nil
 	}
 	process.Kill()
 	return nil, fmt.Errorf("mosquitto did not start:\n%s", b.Log())

@@ -1,7 +1,11 @@
 // Package child starts processes that must not outlive ours.
 package child
 
-import "os/exec"
+import (
+	"net"
+	"os/exec"
+	"time"
+)
 
 // Process is a running command.
 type Process struct {
@@ -31,4 +35,19 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 func (p *Process) Kill() {
 	_ = p.Process.Kill() // it may have ended already
 	<-p.exited
+}
+
+// AwaitListener reports whether the process came to accept connections at an address.
+func (p *Process) AwaitListener(address string, patience time.Duration) bool {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		if probe, err := net.Dial("tcp", address); err == nil {
+			return probe.Close() == nil
+		}
+		select {
+		case <-p.exited:
+			return false
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+	return false
 }
