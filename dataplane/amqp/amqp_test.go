@@ -153,6 +153,7 @@ func (n node) testExchanges(t *testing.T) {
 		n.direct(`topics: [{topic: made, options: {subscription: {exchange: events, exchange_type: topic, routing_key: "a.#"}}}]`), transporttest.Side{}, "out", ""))
 
 	sending, source := probed(t)
+	sending.Reopen(func(o *dataplane.Options) { o.CohortID = func() string { return "another bridge" } })
 	to := func(exchange string) string {
 		return transporttest.Document(transporttest.Side{}, n.direct("options: {sender: {exchange: "+exchange+"}}"), "a.b", "")
 	}

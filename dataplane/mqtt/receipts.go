@@ -21,6 +21,8 @@ type receipts struct {
 	mu sync.Mutex
 	// queue holds what this connection has brought and we have not acked.
 	queue deque.Deque[*receipt]
+	// blocked is true once one is declined. Nothing after it can be acked, so nothing after it is kept.
+	blocked bool
 	// carried holds the same from earlier connections, by packet id, until it comes again.
 	carried map[uint16]*receipt
 	// unreleased holds QoS 2 messages that we have acked and the broker has not released.
@@ -57,7 +59,7 @@ func (r *receipt) Settle(err error) {
 	b := r.book
 	b.mu.Lock()
 	if r.state = receiptSettled; err != nil {
-		r.state = receiptDeclined
+		r.state, b.blocked = receiptDeclined, true
 	}
 	first := b.queue.Len() > 0 && b.queue.Front() == r
 	b.mu.Unlock()
@@ -74,6 +76,7 @@ func (b *receipts) resume() {
 		b.carried[r.packetID] = r
 	}
 	b.queue.Clear()
+	b.blocked = false
 	for id, r := range b.unreleased {
 		b.carried[id] = r
 	}
@@ -85,6 +88,9 @@ func (b *receipts) add(p *inbound) (fresh bool, err error) {
 	fingerprint := maphash.Bytes(b.seed, p.Payload) + 3*maphash.String(b.seed, p.Topic)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.blocked {
+		return false, nil
+	}
 	if b.queue.Len() >= math.MaxUint16 {
 		return false, errors.New("the broker sent more unacknowledged messages than there are packet ids")
 	}
