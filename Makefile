@@ -19,3 +19,4 @@ demo: build
 
 bench: build
 	go run ./simulations/bench/cmd/bench -cohort bin/cohort $(BENCHFLAGS)
+	$(if $(BENCHFLAGS),,go test -p 1 -run NONE -bench BesideMinimalLoop -benchtime 3x ./dataplane/...)

@@ -2,7 +2,9 @@ package main
 
 import (
 	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/amqp"
 	"github.com/cohort-bridge/cohort/dataplane/mqtt"
+	"github.com/cohort-bridge/cohort/dataplane/nats"
 	"github.com/cohort-bridge/cohort/dataplane/processors"
 )
 
@@ -10,5 +12,7 @@ import (
 func plugins() []dataplane.Plugin {
 	return append(processors.All(),
 		mqtt.Transport(),
+		nats.Transport(),
+		amqp.Transport(),
 	)
 }
