@@ -105,6 +105,8 @@ func explainInjection(err error) *wire.Error {
 		return &wire.Error{Code: wire.CodeNotFound, Message: err.Error()}
 	case errors.Is(err, dataplane.ErrPaused):
 		return errStopped
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("no answer in %s; see whether its session is connected", wire.OperationTimeout)
 	}
 	return &wire.Error{Code: wire.CodeOutcomeUnknown, Message: fmt.Sprintf("the destination did not confirm the message, and may or may not have it: %v", err)}
 }

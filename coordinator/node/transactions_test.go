@@ -113,7 +113,10 @@ func TestCommitThatDoesNotTakeEffect(t *testing.T) {
 
 	m.apply(strings.Replace(document, "address: out", "address: elsewhere", 1))
 	m.expect("POST "+txn+"/commit", "", 409, `"stale"`)
-	m.openTransaction("") // A stale one is in nobody's way.
+
+	// A stale one is in nobody's way.
+	txn = patched(`{"sessions": [{"id": "mqtt", "options": {"session": {"client_id": "other"}}}]}`)
+	m.expect("POST "+txn+"/commit?replace=true", "", 200, `"status":"committed"`)
 }
 
 func TestTransactionMovesBetweenMembersAndOutlivesTheCoordinator(t *testing.T) {

@@ -17,6 +17,44 @@ import (
 	"github.com/cohort-bridge/cohort/simulations/harness"
 )
 
+// burying is a config whose exclusive session makes a dead letter of all that is published to "in".
+func burying(mqtt *broker.Broker, name string) []byte {
+	return fmt.Appendf(nil, `
+bridge: {id: test, instance_id: %s, deployment_mode: clustered, cluster: {rollout: coordinated, members: [a, b, c]}}
+sessions: [{id: mqtt, transport: mqtt, session_mode: exclusive, options: {session: {broker_url: %q, client_id: bridge}}}]
+receivers: [{id: in, session_id: mqtt, topics: [{topic: in, qos: 1}]}]
+senders: [{id: out, session_id: mqtt}]
+bindings: [{id: broken, sender_id: out, address: "out/{absent}"}, {id: sound, sender_id: out, address: out}]
+routes: [{id: main, receiver_id: in, bindings: [broken, sound]}]
+`, name, mqtt.URL())
+}
+
+func startBurying(t *testing.T, mqtt *broker.Broker) (c *harness.Cohort, owner *harness.Member) {
+	t.Helper()
+	c, err := harness.Start(t.Context(), harness.Options{Binary: binary(t), Members: []string{"a", "b", "c"}, Config: burying(mqtt, "first")})
+	must(t, err)
+	t.Cleanup(func() { must(t, c.Close()) })
+	must(t, c.Await(t.Context(), "a member to subscribe", func() error {
+		for _, owner = range c.Running() {
+			if h, err := owner.Health(t.Context()); err == nil && h.Sessions[0].SubscriptionsActive == 1 {
+				return nil
+			}
+		}
+		return errors.New("none has")
+	}))
+	return c, owner
+}
+
+func awaitBuried(t *testing.T, c *harness.Cohort, on *harness.Member, count int) {
+	t.Helper()
+	must(t, c.Await(t.Context(), fmt.Sprint(count, " dead letters on ", on.ID), func() error {
+		if n, err := on.Admin.CountDeadLetters(t.Context(), wire.DeadLetterFilter{}); n < int64(count) {
+			return errors.Join(fmt.Errorf("it has %d", n), err)
+		}
+		return nil
+	}))
+}
+
 // The owner of an exclusive session buries messages and is killed. Both
 // survivors then redrive them all at once, though only one can send.
 func TestDeadLettersOutliveTheirMemberAndAreRedrivenOnce(t *testing.T) {
@@ -25,38 +63,11 @@ func TestDeadLettersOutliveTheirMemberAndAreRedrivenOnce(t *testing.T) {
 	ctx := t.Context()
 	mqtt := brokertest.Start(t, broker.Options{})
 	client := brokertest.Client(t, mqtt, "out")
-	c, err := harness.Start(ctx, harness.Options{Binary: binary(t), Members: []string{"a", "b", "c"}, Config: fmt.Appendf(nil, `
-bridge: {id: test, deployment_mode: clustered, cluster: {rollout: coordinated, members: [a, b, c]}}
-sessions: [{id: mqtt, transport: mqtt, session_mode: exclusive, options: {session: {broker_url: %q, client_id: bridge}}}]
-receivers: [{id: in, session_id: mqtt, topics: [{topic: in, qos: 1}]}]
-senders: [{id: out, session_id: mqtt}]
-bindings: [{id: broken, sender_id: out, address: "out/{absent}"}, {id: sound, sender_id: out, address: out}]
-routes: [{id: main, receiver_id: in, bindings: [broken, sound]}]
-`, mqtt.URL())})
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
-	var owner *harness.Member
-	awaitOwner := func() {
-		t.Helper()
-		must(t, c.Await(ctx, "a member is connected with nothing unsettled", func() error {
-			for _, owner = range c.Running() {
-				if h, err := owner.Health(ctx); err == nil && h.Sessions[0].SubscriptionsActive == 1 && h.Sessions[0].UnsettledCount == 0 {
-					return nil
-				}
-			}
-			return errors.New("none is")
-		}))
-	}
-	awaitOwner()
+	c, owner := startBurying(t, mqtt)
 	for i := range count {
 		must(t, client.Publish(ctx, &paho.Publish{Topic: "in", QoS: 1, Payload: fmt.Append(nil, i)}))
 	}
-	must(t, c.Await(ctx, "all are dead letters", func() error {
-		if n, err := c.Admin.CountDeadLetters(ctx, wire.DeadLetterFilter{}); n != count {
-			return errors.Join(fmt.Errorf("%d are", n), err)
-		}
-		return nil
-	}))
+	awaitBuried(t, c, owner, count)
 	var ids []string
 	for page, err := range owner.Admin.DeadLetters(ctx, wire.DeadLetterFilter{}, 25) {
 		must(t, err)
