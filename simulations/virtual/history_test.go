@@ -11,6 +11,8 @@ import (
 
 // history is what a run showed. Its times are all from the one true clock.
 type history struct {
+	// steady has the members that were in the roster throughout.
+	steady []string
 	events harness.Events
 	lives  []*life
 	posts  []answer

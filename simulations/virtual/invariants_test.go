@@ -68,12 +68,12 @@ func (h *history) firstSwap(match func(*swap) bool) (first time.Time) {
 
 func (h *history) everyAck() error {
 	return h.eachSwap(func(_ *life, _ int, s *swap) error {
-		for _, other := range h.lives {
-			if !slices.ContainsFunc(h.livesOf(other.id), func(l *life) bool {
+		for _, id := range slices.Concat(h.steady, h.rollouts[s.version].Epoch()) {
+			if !slices.ContainsFunc(h.livesOf(id), func(l *life) bool {
 				at, built := l.built[s.version]
 				return built && !at.After(s.at)
 			}) {
-				return fmt.Errorf("before %s had built it", other.id)
+				return fmt.Errorf("before %s had built it", id)
 			}
 		}
 		return nil

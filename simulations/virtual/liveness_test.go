@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator"
+	"github.com/cohort-bridge/cohort/fsm"
 	"github.com/cohort-bridge/cohort/rollout"
 )
 
@@ -18,9 +19,12 @@ const recoveryLimit = 8 * time.Second
 // every lease, and confirm a sound config.
 func (w *world) recover() error {
 	for _, id := range w.members {
-		if w.process(id).alive.Err() != nil { // A full disk kept it from forming.
+		if w.process(id).alive.Err() != nil { // It was removed, or a full disk kept it from forming.
 			w.bounce(id, (*process).kill, 0)
 		}
+	}
+	if err := w.finishRoster(); err != nil {
+		return err
 	}
 	if err := w.await(w.settled); err != nil {
 		return err
@@ -28,7 +32,7 @@ func (w *world) recover() error {
 
 	// A cohort that has just agreed may yet hold one election that a fault set off,
 	// and a post whose outcome was unknown may yet land.
-	p := w.process(w.members[0])
+	p := w.process(w.roster[0])
 	var r rollout.Rollout
 	err := w.await(func() (err error) {
 		r, err = w.post(p, w.last)
@@ -59,13 +63,15 @@ func (w *world) await(check func() error) error {
 
 // settled wants no rollout open, and one version running and saved everywhere.
 func (w *world) settled() error {
-	want := w.process(w.members[0]).member.Status()
-	for _, id := range w.members {
+	want := w.process(w.roster[0]).member.Status()
+	for _, id := range w.roster {
 		p := w.process(id)
 		s := p.member.Status()
 		switch {
 		case !s.CaughtUp || s.Coordinator == "" || s.Coordinator != want.Coordinator:
 			return fmt.Errorf("%s has coordinator %q (caught up: %v)", id, s.Coordinator, s.CaughtUp)
+		case !slices.Equal(fsm.IDs(p.member.Roster()), w.roster):
+			return fmt.Errorf("%s has the roster %v", id, fsm.IDs(p.member.Roster()))
 		case !s.Rollout.Final() || s.Rollout != want.Rollout:
 			return fmt.Errorf("%s has rollout %d as %s", id, s.Rollout.Generation, s.Rollout.State)
 		case s.Standing != coordinator.Final || s.RunningVersion != want.ConfirmedVersion:
@@ -82,7 +88,7 @@ func (w *world) settled() error {
 
 // leasesServed wants the keys of each bid in use on one member, and no other lease.
 func (w *world) leasesServed() error {
-	first := w.process(w.members[0]).member
+	first := w.process(w.roster[0]).member
 	holders := map[string]string{}
 	for _, l := range first.Holder().Leases() {
 		if l.Recalled || !w.process(l.Holder).member.Holder().ValidUntil(l.Key, l.Token).After(time.Now()) {
@@ -107,10 +113,10 @@ func (w *world) leasesServed() error {
 
 // agreed wants the same rollouts on every member, and keeps them for the checker.
 func (w *world) agreed(ctx context.Context) error {
-	want := w.process(w.members[0]).member.Rollouts(ctx)
-	for _, id := range w.members[1:] {
+	want := w.process(w.roster[0]).member.Rollouts(ctx)
+	for _, id := range w.roster[1:] {
 		if !slices.Equal(w.process(id).member.Rollouts(ctx), want) {
-			return fmt.Errorf("%s and %s list different rollouts", w.members[0], id)
+			return fmt.Errorf("%s and %s list different rollouts", w.roster[0], id)
 		}
 	}
 	w.history.rollouts = map[uint64]rollout.Rollout{}

@@ -29,7 +29,7 @@ type link struct {
 func (l link) Dial(ctx context.Context, member, channel string) (peer.Conn, error) {
 	conn, err := l.Network.Dial(ctx, member, channel)
 	if err == nil {
-		conn.Conn = wire{conn.Conn, l.p, member}
+		conn.Conn = wire{conn.Conn, l.p, conn.Member}
 	}
 	return conn, err
 }

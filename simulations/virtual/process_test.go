@@ -46,12 +46,18 @@ func (w *world) start(id string) {
 	})
 
 	peers := map[string]string{}
-	for _, member := range w.members {
-		peers[member] = member + ":8083"
+	var contacts []string
+	for _, founder := range w.founders() {
+		if id == w.newcomer {
+			contacts = append(contacts, founder)
+		} else {
+			peers[founder] = founder
+		}
 	}
 	var err error
 	p.member, err = coordinator.New(coordinator.Config{
-		Network: link{p.network, p}, Peers: peers, DataPlane: p.plane, ClockRate: p.clockRate,
+		Network: link{p.network, p}, Peers: peers, Join: contacts, FallbackAddress: id,
+		DataPlane: p.plane, ClockRate: p.clockRate,
 		Seed:  coordinator.Seed{Document: []byte(w.first.name), Digest: w.first.name},
 		Files: files{w.disks[id], p}, Storage: w.disks[id].Log, SnapshotBytes: w.snapshotBytes,
 		Logger: slog.New(slog.NewJSONHandler(journal{p}, &slog.HandlerOptions{Level: logLevel})),
@@ -80,10 +86,10 @@ func (p *process) run() {
 	p.exit(err)
 }
 
-// exit ends a process, which only a kill or a full disk gives it reason to do.
+// exit ends a process, which only a kill, a full disk or its removal gives it reason to do.
 func (p *process) exit(cause error) {
 	w := p.world
-	if p.alive.Err() == nil && !errors.Is(cause, coordinatortest.ErrFull) {
+	if p.alive.Err() == nil && !errors.Is(cause, coordinatortest.ErrFull) && !w.wasRemoved(p.id, cause) {
 		w.t.Errorf("%s stopped by itself: %v", p.id, cause)
 	}
 	p.kill()

@@ -13,6 +13,8 @@ const ms = time.Millisecond
 // schedule is all that a seed decides.
 type schedule struct {
 	members []string
+	// newcomer and leaver are the members that join and are removed, if any.
+	newcomer, leaver string
 	// clockRates is by member.
 	clockRates map[string]float64
 	// latency is the most that a message takes on a healthy network.
@@ -73,6 +75,9 @@ const (
 	reset    action = "reset connections"
 	lose     action = "lose messages"
 	lag      action = "delay messages"
+
+	addMember    action = "add the newcomer"
+	removeMember action = "remove the leaver"
 )
 
 // actions repeats those that should come more often.
@@ -153,6 +158,9 @@ func newSchedule(seed uint64) *schedule {
 		for range 1 + d.IntN(3) {
 			s.steps = append(s.steps, s.step(d, pick(d, actions...), leases))
 		}
+	}
+	if seed%4 == 2 {
+		s.planRoster(d, leases)
 	}
 	return s
 }

@@ -50,7 +50,7 @@ func TestSchedules(t *testing.T) {
 
 	// Schedules that no longer reach the hard cases would pass for ever. A short run may miss one by chance.
 	if ran.Load() >= 300 && !t.Failed() {
-		for _, needed := range []string{"confirmed", "reverted", "aborted", "local_revert", "lease_lapsed"} {
+		for _, needed := range []string{"confirmed", "reverted", "aborted", "local_revert", "lease_lapsed", "joined"} {
 			if seen.counts[needed] == 0 {
 				t.Errorf("no schedule led to %s", needed)
 			}
@@ -130,7 +130,7 @@ func (t *tally) add(h *history) {
 	}
 	for _, e := range h.events {
 		switch e.Kind {
-		case "local_revert", "lease_granted", "lease_lapsed", "process_frozen", "process_started":
+		case "joined", "local_revert", "lease_granted", "lease_lapsed", "process_frozen", "process_started":
 			t.counts[string(e.Kind)]++
 		}
 	}

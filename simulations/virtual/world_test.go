@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -25,6 +24,8 @@ type world struct {
 	t     *testing.T
 	net   *peer.Memory
 	disks map[string]*coordinatortest.Disk
+	// roster is who should be serving.
+	roster []string
 	// busy counts the faults and requests in progress.
 	busy sync.WaitGroup
 
@@ -45,6 +46,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		schedule: newSchedule(seed), t: t, net: peer.NewMemory(), noise: dice{rand.New(rand.NewPCG(seed, 1))},
 		disks: map[string]*coordinatortest.Disk{}, up: map[string]*process{}, down: map[string]bool{}, cues: map[cue]chan struct{}{},
 	}
+	w.roster, w.history.steady = w.founders(), without(w.founders(), w.leaver)
 	for _, id := range w.members {
 		w.disks[id] = coordinatortest.NewDisk()
 	}
@@ -134,6 +136,10 @@ func (w *world) perform(s step) {
 	case revert:
 		p.awaitThaw()
 		_, _ = p.member.Revert(p.alive, p.member.Status().Rollout.Generation, "operator")
+	case addMember:
+		_ = w.add(p)
+	case removeMember:
+		_ = w.remove(p)
 	case handOver:
 		_ = p.member.HandOver(p.alive)
 	case crash:
@@ -203,7 +209,7 @@ func (w *world) bounce(id string, end func(*process), downFor time.Duration) {
 
 // partition parts some members from the rest. Its end also ends any other.
 func (w *world) partition(side ...string) (undo func()) {
-	rest := slices.DeleteFunc(slices.Clone(w.members), func(id string) bool { return slices.Contains(side, id) })
+	rest := without(w.members, side...)
 	for _, id := range side {
 		w.net.Partition(id, rest...)
 	}
