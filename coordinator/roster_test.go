@@ -16,10 +16,10 @@ func joining(contacts ...string) option {
 	return func(cfg *coordinator.Config) { cfg.Peers, cfg.Join = nil, contacts }
 }
 
-func (c *cohort) invite(through, id string) {
+func (c *cohort) inviteD(through string) {
 	c.t.Helper()
-	if err := c.up[through].AddMember(c.t.Context(), id, id+":8083", ""); err != nil {
-		c.t.Fatalf("add %s: %v", id, err)
+	if err := c.up[through].AddMember(c.t.Context(), "d", "d:8083", ""); err != nil {
+		c.t.Fatalf("add d: %v", err)
 	}
 }
 
@@ -57,10 +57,10 @@ func TestAJoinOutlivesTheCoordinatorAtEveryStep(t *testing.T) {
 		"promoted": func(m fsm.Membership) bool { return m.InRoster("d") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T, c *cohort) {
+			simulate(t, func(_ *testing.T, c *cohort) {
 				c.start("a", "b", "c")
 				leader, others := c.roles()
-				c.invite(leader, "d")
+				c.inviteD(leader)
 				c.launch("d", joining("a", "b", "c"))
 				c.eventually(name, func() bool { return reached(c.up[leader].Membership()) })
 				c.kill(leader)
@@ -79,7 +79,7 @@ func TestAJoinOutlivesTheCoordinatorAtEveryStep(t *testing.T) {
 func TestTheRosterHoldsStillDuringARollout(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cohort) {
 		c.start("a", "b", "c")
-		c.invite("a", "d")
+		c.inviteD("a")
 		generation := c.trial(time.Minute)
 		if err := c.up["b"].RemoveMember(t.Context(), "d", ""); !errors.Is(err, coordinator.ErrBusy) {
 			t.Fatalf("a removal during a trial: %v", err)
@@ -94,9 +94,9 @@ func TestTheRosterHoldsStillDuringARollout(t *testing.T) {
 }
 
 func TestANewcomerThatCannotBuildTheConfigNeverCounts(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		c.start("a", "b", "c")
-		c.invite("a", "d")
+		c.inviteD("a")
 		c.launch("d", joining("a"), unableToBuild("first"))
 		c.mustFail("d", nil, "variable TOKEN is not set")
 		c.kill("c")
@@ -151,7 +151,7 @@ func TestACohortShrinksToOneThroughItsCoordinators(t *testing.T) {
 func TestARemovalOutlivesTheCoordinator(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cohort) {
 		c.start("a", "b", "c")
-		c.invite("a", "d")
+		c.inviteD("a")
 		c.launch("d", joining("a"))
 		c.mustBoot("d")
 		c.rosterIs("a", "b", "c", "d")

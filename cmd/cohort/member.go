@@ -57,8 +57,6 @@ others drain and end its broker sessions. Refused if it would cost the quorum.`,
 	}
 	showingRoster(remove, func(admin *client.Admin, args []string) (wire.Members, string, error) {
 		members, err := admin.RemoveMember(remove.Context(), args[0])
-		// A member that removes itself no longer knows the others' coordinator.
-		members.Quorum = true
 		return members, "Removed " + args[0] + ".\n", err
 	})
 	cmd.AddCommand(list, add, remove)
@@ -88,8 +86,9 @@ func printMembers(out io.Writer, members wire.Members, advice string) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", oneLine(m.ID), cmp.Or(oneLine(m.Address), "-"),
 			oneLine(m.State)+choose(m.Coordinator, ", coordinator", ""), choose(m.Reachable, "yes", "NO: "+oneLine(m.Problem)))
 	}
-	if !members.Quorum {
-		advice += "NO QUORUM: a majority of the members must be up. If they are lost for good, see 'cohort recover --help'.\n"
+	// A change that went through had a quorum, even if a member that removed itself now has none.
+	if !members.Quorum && advice == "" {
+		advice = "NO QUORUM: a majority of the members must be up. If they are lost for good, see 'cohort recover --help'.\n"
 	}
 	if advice != "" {
 		fmt.Fprint(table, "\n"+advice)

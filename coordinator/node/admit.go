@@ -91,7 +91,7 @@ func (a admission) Submit(ctx context.Context, s api.Submission) (wire.Posted, e
 	timing := after.best().Bridge.Cluster
 	proposal := coordinator.Proposal{
 		Document: after.document.Bytes(), Digest: after.digest, Actor: s.Actor, IfVersion: pinned,
-		StageTimeout: timing.StageTimeout, ConfirmWindow: timing.ConfirmWindow, Closes: s.Closes,
+		StageTimeout: timing.StageTimeout, ConfirmWindow: confirmWindow(before, after), Closes: s.Closes,
 	}
 	if s.RequestID != "" {
 		proposal.RequestID = s.RequestID + " " + after.digest

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/dataplane/config"
@@ -12,6 +13,9 @@ import (
 
 // classRefuse is the class of any change to a cohort that takes none live.
 const classRefuse = "rollout_refuse"
+
+// replacementWindow is the confirm window of a replacement whose config sets none.
+const replacementWindow = 30 * time.Second
 
 // compareReadings applies a comparison to two configs as fully as this member knows them.
 func compareReadings[T any](before, after reading, compare func(before, after *config.Config) []T) []T {
@@ -26,6 +30,22 @@ func compareReadings[T any](before, after reading, compare func(before, after *c
 }
 
 func (r reading) clustered() bool { return r.best().Bridge.DeploymentMode == config.Clustered }
+
+// confirmWindow is the candidate's own, except that replacing a durable session is
+// always a trial. Otherwise the old session would unsubscribe before the new one had
+// subscribed, perhaps on another member, and the broker would keep nothing for either.
+func confirmWindow(before, after reading) time.Duration {
+	timing := after.best().Bridge.Cluster
+	ofSession := func(r config.Replacement) bool { return r.Class == config.ReplaceSessionIdentity }
+	if timing.ConfirmWindow == 0 && slices.ContainsFunc(compareReadings(before, after, config.Replacements), ofSession) {
+		return trialOfReplacement(timing)
+	}
+	return timing.ConfirmWindow
+}
+
+func trialOfReplacement(timing config.Cluster) time.Duration {
+	return max(replacementWindow, 2*timing.ConfirmHold)
+}
 
 // judgeReplacement refuses what cannot be changed at all, and what needs the
 // operator to ask for a replacement. It returns notices for a change that passes.
@@ -52,6 +72,10 @@ func judgeReplacement(before, after reading, roster []string, replace bool) (not
 	}
 	if len(problems) > 0 {
 		return nil, invalid(problems)
+	}
+
+	if window := confirmWindow(before, after); window != after.best().Bridge.Cluster.ConfirmWindow {
+		notices = append(notices, fmt.Sprintf("a durable session is replaced, so this runs as a trial with a window of %s", window))
 	}
 
 	fix := "run 'cohort apply --replace', or post with replace=true"

@@ -108,6 +108,9 @@ func (t transactions) Commit(ctx context.Context, id, actor string, replace bool
 		}
 		timing := draft.best().Bridge.Cluster
 		started.BaseVersion, started.Within = txn.BaseVersion, timing.StageTimeout+timing.ConfirmWindow
+		if replace && timing.ConfirmWindow == 0 {
+			started.Within += trialOfReplacement(timing)
+		}
 		started.Posted, err = t.admission.Submit(ctx, api.Submission{
 			Name: previewName, Document: txn.Document, Actor: actor, IfVersion: txn.BaseVersion, Replace: replace, Closes: new(txn.Revision()),
 		})

@@ -72,11 +72,11 @@ func TestWhatReplaceAllowsAndRefuses(t *testing.T) {
 	r.expectUndisturbed()
 }
 
-// With no window there is no trial in which both sessions run.
-func TestReplaceASharedSessionByAnExclusiveOneAtOnce(t *testing.T) {
+// Each new session subscribes later than its predecessor would leave, were there no trial.
+func TestReplaceWithNoConfirmWindow(t *testing.T) {
 	t.Parallel()
 	r := start(t, harness.RigOptions{Configure: func(b *harness.Bridge) []byte {
-		b.Window = 0
+		b.Window, b.Hold = 0, 500*time.Millisecond
 		return b.YAML()
 	}})
 	for i, change := range []struct {
@@ -95,7 +95,8 @@ func TestReplaceASharedSessionByAnExclusiveOneAtOnce(t *testing.T) {
 func TestStandaloneBecomesACohort(t *testing.T) {
 	t.Parallel()
 	r := start(t, harness.RigOptions{Options: harness.Options{Members: []string{"node-a"}, Standalone: true}, Configure: func(b *harness.Bridge) []byte {
-		return []byte(strings.Replace(string(b.YAML()), "clustered", "standalone", 1))
+		b.Exclusive = true
+		return []byte(strings.NewReplacer("clustered", "standalone", "exclusive", "persistent").Replace(string(b.YAML())))
 	}})
 	ctx, first := t.Context(), r.Members[0]
 	r.refused("member add node-b 127.0.0.1:1", "standalone", "cohort apply --replace")
