@@ -53,7 +53,7 @@ linters:
           deny:
             - { pkg: github.com/cohort-bridge/cohort, desc: config imports nothing of ours }
         product:
-          files: ["**/rollout/**", "**/fsm/**", "**/coordinator/**", "**/dataplane/**", "!$test"]
+          files: ["**/rollout/**", "**/fsm/**", "**/coordinator/**", "**/dataplane/**", "!**/transporttest/**", "!$test"]
           deny:
             - { pkg: github.com/cohort-bridge/cohort/simulations, desc: only commands and tests use the harness }
             - { pkg: github.com/cohort-bridge/cohort/coordinator/api/apitest, desc: only tests check replies }

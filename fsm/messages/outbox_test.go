@@ -56,8 +56,8 @@ func (r *outboxRig) put(queue string, limits Limits, records ...Record) int {
 	return int(r.propose(r.command(func(c *OutboxCommand) { c.Append(queue, limits, r.now, records) })).Taken)
 }
 
-func (r *outboxRig) claimQueue(queue string, token uint64) Outcome {
-	return r.propose(r.command(func(c *OutboxCommand) { c.Claim(queue, token) }))
+func (r *outboxRig) claimQueue(token uint64) Outcome {
+	return r.propose(r.command(func(c *OutboxCommand) { c.Claim("q", token) }))
 }
 
 func (r *outboxRig) complete(queue string, token, through uint64, last bool) Outcome {
@@ -124,16 +124,16 @@ func TestClaimsFenceAndTellOfAnInterruption(t *testing.T) {
 		}
 	}
 	r.put("q", roomy, recordsOf("a b c")...)
-	expect(r.claimQueue("q", 5), Outcome{Last: 3})
+	expect(r.claimQueue(5), Outcome{Last: 3})
 	expect(r.complete("q", 5, 1, false), Outcome{})
-	expect(r.claimQueue("q", 6), Outcome{Completed: 1, Last: 3, Interrupted: true})
-	expect(r.claimQueue("q", 5), Outcome{Fenced: true})
+	expect(r.claimQueue(6), Outcome{Completed: 1, Last: 3, Interrupted: true})
+	expect(r.claimQueue(5), Outcome{Fenced: true})
 	expect(r.complete("q", 5, 3, true), Outcome{Fenced: true})
 	expect(r.complete("q", 7, 3, true), Outcome{Fenced: true})
 	r.expectQueue("q", "2b 3c")
 	expect(r.complete("q", 6, 99, true), Outcome{})
 	r.put("q", roomy, recordsOf("d")...)
-	expect(r.claimQueue("q", 8), Outcome{Completed: 3, Last: 4})
+	expect(r.claimQueue(8), Outcome{Completed: 3, Last: 4})
 	r.expectQueue("q", "4d")
 }
 
