@@ -1,4 +1,4 @@
-.PHONY: build test race lint demo bench
+.PHONY: dist docs build test race lint demo bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/cohort ./cmd/cohort
@@ -20,3 +20,9 @@ demo: build
 bench: build
 	go run ./simulations/bench/cmd/bench -cohort bin/cohort $(BENCHFLAGS)
 	$(if $(BENCHFLAGS),,go test -p 1 -run NONE -bench BesideMinimalLoop -benchtime 3x ./dataplane/...)
+
+docs:
+	go test ./cmd/cohort -run ConfigReference -update-manual
+
+dist:
+	deploy/dist.sh $(VERSION)

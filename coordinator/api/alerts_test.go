@@ -1,8 +1,11 @@
 package api_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -58,15 +61,47 @@ func TestAlertsAndTheManualMatchTheMetrics(t *testing.T) {
 	}
 }
 
+func TestDashboardQueriesAreSound(t *testing.T) {
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	if err := json.Unmarshal([]byte(readFile(t, "../../deploy/grafana/cohort.json")), &dashboard); err != nil {
+		t.Fatal(err)
+	}
+	metrics, rules := everyMetric(t), "groups:\n- name: dashboard\n  rules:\n"
+	for i, panel := range dashboard.Panels {
+		for j, target := range panel.Targets {
+			for _, name := range regexp.MustCompile(`(cohort|process|go)_\w+`).FindAllString(target.Expr, -1) {
+				if !strings.Contains(metrics, "\n"+name+"{") && !strings.Contains(metrics, "\n"+name+" ") {
+					t.Errorf("a panel reads %s, which is not exported", name)
+				}
+			}
+			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
+		}
+	}
+	if !strings.Contains(rules, "record") {
+		t.Fatal("the dashboard has no query")
+	}
+	file := filepath.Join(t.TempDir(), "rules.yaml")
+	if err := os.WriteFile(file, []byte(rules), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	promtool(t, "check", "rules", file)
+}
+
 func TestPromtool(t *testing.T) {
+	promtool(t, "check", "rules", alerts)
+	promtool(t, "test", "rules", alertTests)
+	promtool(t, "check", "metrics")
+}
+
+func promtool(t *testing.T, args ...string) {
 	if _, err := exec.LookPath("promtool"); err != nil {
 		brokertest.Missing(t, "promtool")
 	}
-	for _, args := range [][]string{{"check", "rules", alerts}, {"test", "rules", alertTests}, {"check", "metrics"}} {
-		promtool := exec.CommandContext(t.Context(), "promtool", args...)
-		promtool.Stdin = strings.NewReader(everyMetric(t))
-		if output, err := promtool.CombinedOutput(); err != nil {
-			t.Errorf("promtool %v: %v\n%s", args, err, output)
-		}
+	cmd := exec.CommandContext(t.Context(), "promtool", args...)
+	cmd.Stdin = strings.NewReader(everyMetric(t))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Errorf("promtool %v: %v\n%s", args, err, output)
 	}
 }
