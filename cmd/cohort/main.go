@@ -29,6 +29,7 @@ func main() {
 	root.AddCommand(
 		newRunCommand(),
 		newValidateCommand(),
+		newSchemaCommand(),
 		newApplyCommand(),
 		newStatusCommand(),
 		newDLQCommand(),
