@@ -173,6 +173,11 @@ func (m *Member) Confirmed(ctx context.Context) fsm.Config { return m.confirmed(
 // History returns the recent confirmed configs, newest first.
 func (m *Member) History(ctx context.Context) []fsm.Config { return m.fresh(ctx).Configs }
 
+// Config returns a version's document, whatever became of it, if the history still holds it.
+func (m *Member) Config(ctx context.Context, version uint64) (fsm.Config, bool) {
+	return m.fresh(ctx).Config(version)
+}
+
 // confirmed allows for a view that is behind the local copy, as it is on a member
 // that has restarted without a quorum.
 func (m *Member) confirmed(view *fsm.View) fsm.Config {

@@ -167,6 +167,19 @@ func TestHistoryStaysFlat(t *testing.T) {
 	}
 }
 
+func TestFailedConfigsAreKeptForAWhile(t *testing.T) {
+	f := formed(t)
+	for i := range maxFailed + 1 {
+		generation := apply(t, f, propose(fmt.Sprint("try ", i))).Generation
+		apply(t, f, Command{Rollout: &rollout.Command{At: time.Unix(1, 0), Cancel: &rollout.Cancel{Generation: generation, Actor: "ops"}}})
+	}
+	v := f.View()
+	_, oldest := v.Config(2)
+	if next, _ := v.Config(3); oldest || string(next.Document) != "try 1" || v.Confirmed().Version != 1 {
+		t.Errorf("failed: %+v, confirmed: %+v", v.Failed, v.Configs)
+	}
+}
+
 func TestConfigHistoryIsBoundedInBytes(t *testing.T) {
 	var v View
 	document := make([]byte, maxConfigBytes/4)

@@ -12,6 +12,8 @@ const (
 	maxRollouts    = 100
 	maxConfigs     = 20
 	maxConfigBytes = 16 << 20
+	maxFailed      = 10
+	maxFailedBytes = 4 << 20
 )
 
 // Member is one entry of the roster.
@@ -59,7 +61,9 @@ type View struct {
 	// Earlier holds the rollouts before Machine.Latest, newest first.
 	Earlier []*rollout.Rollout `json:"earlier"`
 	// Configs holds the confirmed configs, newest first.
-	Configs  []Config  `json:"configs"`
+	Configs []Config `json:"configs"`
+	// Failed holds the configs that were aborted or reverted, newest first, to show what went wrong.
+	Failed   []Config  `json:"failed,omitempty"`
 	Outcomes []Outcome `json:"outcomes"`
 
 	// Leases is sorted by key. LastToken is that of the latest grant.
@@ -87,6 +91,16 @@ func (v *View) Confirmed() Config {
 		return Config{}
 	}
 	return v.Configs[0]
+}
+
+// Config finds a confirmed, failed or candidate config that is still in the history.
+func (v *View) Config(version uint64) (Config, bool) {
+	for _, config := range slices.Concat(v.Configs, v.Failed, []Config{v.Candidate}) {
+		if config.Version == version && version != 0 {
+			return config, true
+		}
+	}
+	return Config{}, false
 }
 
 // Rollouts returns the rollouts still in the history, newest first.
@@ -159,6 +173,8 @@ func (v *View) advance(c rollout.Command, document []byte) error {
 		if event.Final {
 			if r.Succeeded() {
 				v.keep(v.Candidate)
+			} else {
+				v.Failed = prependWithin(v.Candidate, v.Failed, maxFailed, maxFailedBytes)
 			}
 			v.Candidate = Config{}
 			v.count(r)
@@ -170,14 +186,18 @@ func (v *View) advance(c rollout.Command, document []byte) error {
 
 // keep makes config the confirmed one, and trims the history behind it.
 func (v *View) keep(config Config) {
+	v.Configs = prependWithin(config, v.Configs, maxConfigs, maxConfigBytes)
+}
+
+func prependWithin(config Config, history []Config, maxCount, maxBytes int) []Config {
 	limit, size := 1, len(config.Document)
-	for _, older := range v.Configs {
-		if size += len(older.Document); size > maxConfigBytes || limit == maxConfigs {
+	for _, older := range history {
+		if size += len(older.Document); size > maxBytes || limit == maxCount {
 			break
 		}
 		limit++
 	}
-	v.Configs = prepend(config, v.Configs, limit)
+	return prepend(config, history, limit)
 }
 
 func (v *View) count(r rollout.Rollout) {

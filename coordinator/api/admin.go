@@ -24,8 +24,12 @@ const (
 
 // Configs reads and changes the cohort's config. A refusal is a *wire.Error.
 type Configs interface {
-	Config(ctx context.Context) (wire.Config, error)
+	// Config returns the confirmed document if version is 0.
+	Config(ctx context.Context, version uint64) (wire.Config, error)
+	Changes(ctx context.Context, generation uint64) (wire.Changes, error)
 	Submit(ctx context.Context, s Submission) (wire.Posted, error)
+	// Rollback submits a stored document in place of the submission's.
+	Rollback(ctx context.Context, version uint64, s Submission) (wire.Posted, error)
 }
 
 // Submission is a document offered to the cohort.
@@ -68,6 +72,7 @@ func (a admin) configEndpoints() []endpoint {
 		{method: "GET", path: "/status", action: "cohort.status", handler: a.status, polled: true},
 		{method: "GET", path: "/config", action: "config.read", handler: a.onceStarted(a.getConfig)},
 		{method: "POST", path: "/config", action: "config.apply", handler: a.onceStarted(a.postConfig)},
+		{method: "POST", path: "/config/rollback", action: "config.rollback", handler: a.onceStarted(a.rollBack)},
 	}
 }
 
@@ -93,11 +98,41 @@ func (a admin) status(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (a admin) getConfig(w http.ResponseWriter, r *http.Request) {
-	current, err := a.Configs.Config(r.Context())
-	if err == nil {
-		w.Header().Set("ETag", strconv.Quote(strconv.FormatUint(current.Version, 10)))
+	version, err := readVersion(r)
+	if err != nil {
+		refuse(w, http.StatusBadRequest, "%v", err)
+		return
 	}
-	answer(w, http.StatusOK, current, err)
+	found, err := a.Configs.Config(r.Context(), version)
+	if err == nil {
+		auditOf(r).ResourceID = strconv.FormatUint(found.Version, 10)
+		w.Header().Set("ETag", strconv.Quote(auditOf(r).ResourceID))
+	}
+	w.Header().Add("Vary", "Accept")
+	if err != nil || !strings.Contains(r.Header.Get("Accept"), wire.YAMLType) {
+		answer(w, http.StatusOK, found, err)
+		return
+	}
+	text, err := found.YAML()
+	if err != nil {
+		answer(w, 0, nil, err)
+		return
+	}
+	w.Header().Set("Content-Type", wire.YAMLType)
+	_, _ = w.Write(text) // the caller has gone
+}
+
+// readVersion returns 0 if the query names none.
+func readVersion(r *http.Request) (uint64, error) {
+	var text string
+	if err := readQuery(r, map[string]*string{"version": &text}); err != nil || !r.URL.Query().Has("version") {
+		return 0, err
+	}
+	version, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || version == 0 {
+		return 0, errors.New("version must be a whole number from 1")
+	}
+	return version, nil
 }
 
 func (a admin) postConfig(w http.ResponseWriter, r *http.Request) {
@@ -111,6 +146,23 @@ func (a admin) postConfig(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	posted, err := a.Configs.Submit(r.Context(), submission)
+	answerPosted(w, r, submission, posted, err)
+}
+
+func (a admin) rollBack(w http.ResponseWriter, r *http.Request) {
+	submission, err := readSubmission(r)
+	if err != nil {
+		refuse(w, http.StatusBadRequest, "%v", err)
+		return
+	}
+	if request, ok := readJSON[wire.Rollback](w, r); ok {
+		auditOf(r).Add(slog.Uint64("version", request.Version))
+		posted, err := a.Configs.Rollback(r.Context(), request.Version, submission)
+		answerPosted(w, r, submission, posted, err)
+	}
+}
+
+func answerPosted(w http.ResponseWriter, r *http.Request, submission Submission, posted wire.Posted, err error) {
 	auditOf(r).Add(slog.Bool("dry_run", submission.DryRun), slog.Bool("replace", submission.Replace))
 	status := http.StatusOK
 	if posted.Started() {

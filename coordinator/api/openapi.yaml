@@ -28,12 +28,16 @@ paths:
   /api/v1/admin/config:
     get:
       operationId: getConfig
-      summary: The confirmed document, with its secrets redacted
+      summary: The confirmed document or another version, with its secrets redacted
+      parameters:
+        - {name: version, in: query, description: A version that the history still holds, schema: {type: integer, minimum: 1}}
       responses:
         "200":
-          description: The document
+          description: The document. As YAML it comes alone
           headers: {ETag: {required: true, description: The version, schema: {type: string}}}
-          content: {application/json: {schema: {$ref: "#/components/schemas/Config"}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Config"}}, application/yaml: {schema: {type: object}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotFound"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "429": {$ref: "#/components/responses/Throttled"}
         "503": {$ref: "#/components/responses/Unavailable"}
@@ -41,11 +45,11 @@ paths:
       operationId: postConfig
       summary: Roll out a whole document
       parameters:
-        - {name: dry_run, in: query, description: Check it and start nothing, schema: {type: boolean}}
-        - {name: replace, in: query, description: Allow a change that is not safe to make live, schema: {type: boolean}}
-        - {name: name, in: query, description: What errors call the document, schema: {type: string}}
-        - {name: If-Match, in: header, description: The version that must be the confirmed one, schema: {type: string}}
-        - {name: Idempotency-Key, in: header, description: Makes a repeat get the first answer, schema: {type: string, maxLength: 64}}
+        - $ref: "#/components/parameters/DryRun"
+        - $ref: "#/components/parameters/Replace"
+        - $ref: "#/components/parameters/DocumentName"
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/PostID"
       requestBody:
         required: true
         description: At most 4 MiB. A value of [REDACTED] keeps the stored one.
@@ -58,6 +62,32 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Rollout"}}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/config/rollback:
+    post:
+      operationId: rollBack
+      summary: Roll out an earlier confirmed version again, with the secrets that it had
+      parameters:
+        - $ref: "#/components/parameters/DryRun"
+        - $ref: "#/components/parameters/Replace"
+        - $ref: "#/components/parameters/DocumentName"
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/PostID"
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Rollback"}}}
+      responses:
+        "200": {description: No rollout started, content: {application/json: {schema: {$ref: "#/components/schemas/NotStarted"}}}}
+        "202":
+          description: The rollout that started
+          headers: {Location: {required: true, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Rollout"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/Invalid"}
@@ -81,6 +111,18 @@ paths:
         - {name: wait, in: query, description: How long to wait for its outcome; 5m at most, schema: {type: string, example: 30s}}
       responses:
         "200": {description: The rollout, content: {application/json: {schema: {$ref: "#/components/schemas/Rollout"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /api/v1/admin/rollouts/{generation}/changes:
+    get:
+      operationId: getChanges
+      summary: How a rollout's document differs from the one that it set out to replace
+      parameters: [{$ref: "#/components/parameters/Generation"}]
+      responses:
+        "200": {description: The changes, content: {application/json: {schema: {$ref: "#/components/schemas/RolloutChanges"}}}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -487,6 +529,11 @@ components:
 
   parameters:
     Generation: {name: generation, in: path, required: true, schema: {type: integer, minimum: 1}}
+    DryRun: {name: dry_run, in: query, description: Check it and start nothing, schema: {type: boolean}}
+    Replace: {name: replace, in: query, description: Allow a change that is not safe to make live, schema: {type: boolean}}
+    DocumentName: {name: name, in: query, description: What errors call the document, schema: {type: string}}
+    IfMatch: {name: If-Match, in: header, description: The version that must be the confirmed one, schema: {type: string}}
+    PostID: {name: Idempotency-Key, in: header, description: Makes a repeat get the first answer, schema: {type: string, maxLength: 64}}
     Transaction: {name: txnID, in: path, required: true, schema: {type: string}}
     RouteFilter: {name: route_id, in: query, schema: {type: string}}
     CategoryFilter: {name: category, in: query, schema: {type: string}}
@@ -530,9 +577,10 @@ components:
         code: {type: string, description: Tells apart refusals that share a status, example: no_quorum}
         validation_errors: {$ref: "#/components/schemas/Texts"}
         warnings: {$ref: "#/components/schemas/Texts"}
-        replacements:
-          type: array
-          items: {type: object, required: [class, path], properties: {class: {type: string}, path: {type: string}}}
+        replacements: {$ref: "#/components/schemas/Replacements"}
+    Replacements:
+      type: array
+      items: {type: object, required: [class, path], properties: {class: {type: string}, path: {type: string}}}
     Config:
       type: object
       required: [version, config]
@@ -547,6 +595,49 @@ components:
         config_version: {type: integer, description: The version that it was compared with}
         changes: {$ref: "#/components/schemas/Texts"}
         warnings: {$ref: "#/components/schemas/Texts"}
+        plan: {$ref: "#/components/schemas/Plan"}
+    Plan:
+      type: object
+      description: Only in the answer to a dry run
+      required: [class, replacements, changes, connections, members]
+      properties:
+        class: {type: string, enum: [live, replacement]}
+        replacements: {$ref: "#/components/schemas/Replacements"}
+        changes: {$ref: "#/components/schemas/Changes"}
+        connections:
+          type: array
+          items:
+            type: object
+            required: [session, effect]
+            properties:
+              session: {type: string}
+              effect: {type: string, enum: [connects, reconnects, disconnects, resubscribes]}
+        members:
+          type: array
+          items:
+            type: object
+            required: [member, buildable]
+            properties: {member: {type: string}, buildable: {type: boolean}, problem: {type: string}}
+    Changes:
+      type: array
+      items:
+        type: object
+        required: [kind, path]
+        properties:
+          kind: {type: string, enum: [added, removed, changed]}
+          path: {type: string, example: "routes[main].policy.max_in_flight"}
+          before: {type: string}
+          after: {type: string}
+    RolloutChanges:
+      type: object
+      required: [base_version, changes]
+      properties:
+        base_version: {type: integer, description: 0 for the first version}
+        changes: {$ref: "#/components/schemas/Changes"}
+    Rollback:
+      type: object
+      properties:
+        version: {type: integer, minimum: 0, description: 0 is the confirmed version before the current one}
     Members:
       type: object
       required: [members, quorum]

@@ -29,6 +29,7 @@ func (a admin) rolloutEndpoints() []endpoint {
 	return []endpoint{
 		{method: "GET", path: "/rollouts", action: "rollout.list", handler: a.onceStarted(a.listRollouts), polled: true},
 		{method: "GET", path: "/rollouts/{generation}", action: "rollout.read", handler: a.onceStarted(a.getRollout), polled: true, scope: ScopeRollout},
+		{method: "GET", path: "/rollouts/{generation}/changes", action: "rollout.changes", handler: a.onceStarted(a.getChanges)},
 		{method: "POST", path: "/rollouts/{generation}/revert", action: "rollout.revert", handler: a.onceStarted(a.revertRollout)},
 	}
 }
@@ -85,6 +86,13 @@ func (a admin) awaitServed(ctx context.Context, generation uint64, wait time.Dur
 	return described, nil
 }
 
+func (a admin) getChanges(w http.ResponseWriter, r *http.Request) {
+	if generation, ok := readGeneration(w, r); ok {
+		changes, err := a.Configs.Changes(r.Context(), generation)
+		answer(w, http.StatusOK, changes, err)
+	}
+}
+
 func (a admin) revertRollout(w http.ResponseWriter, r *http.Request) {
 	if generation, ok := readGeneration(w, r); ok {
 		reverted, err := a.Rollouts.Revert(r.Context(), generation, actor(r))
@@ -108,7 +116,7 @@ var refusals = []struct {
 }{
 	{coordinator.ErrBusy, wire.CodeBusy, "wait for its outcome, or revert it"},
 	{coordinator.ErrStale, wire.CodeStale, "read the config again and repeat the change"},
-	{coordinator.ErrFinal, wire.CodeFinal, "to undo a change, post the earlier config"},
+	{coordinator.ErrFinal, wire.CodeFinal, "to undo a change, run 'cohort rollback', or post to /config/rollback"},
 	{coordinator.ErrNotFound, wire.CodeNotFound, "GET /rollouts lists those that are kept"},
 	{coordinator.ErrTransactionOpen, wire.CodeBusy, "commit it, delete it, or wait for it to expire"},
 	{coordinator.ErrNoTransaction, wire.CodeNotFound, "open another"},

@@ -10,6 +10,7 @@ import (
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/coordinator/peer"
 	"github.com/cohort-bridge/cohort/coordinator/store"
 	"github.com/cohort-bridge/cohort/dataplane/config"
 	"github.com/cohort-bridge/cohort/fsm"
@@ -21,6 +22,8 @@ type admission struct {
 	builder *builder
 	member  *coordinator.Member
 	outbox  *store.Outbox
+	// rehearsals reaches the other members for a dry run.
+	rehearsals *peer.Endpoint
 }
 
 // reading is a document and what one member can tell of it.
@@ -38,63 +41,82 @@ func (r reading) best() *config.Config {
 	return r.written
 }
 
-func (a admission) Config(ctx context.Context) (wire.Config, error) {
-	confirmed := a.member.Confirmed(ctx)
-	redacted, err := a.redact(versionName(confirmed.Version), confirmed.Document)
-	return wire.Config{Version: confirmed.Version, Config: redacted}, err
+// review is what the checks made of a document.
+type review struct {
+	before, after reading
+	// pinned is the version that the checks hold against.
+	pinned  uint64
+	changes []config.Change
+	// objections are the refusals that asking for a replacement overrides.
+	objections []*wire.Error
+	posted     wire.Posted
 }
 
-// redact returns a stored document as JSON, without its secrets.
-func (a admission) redact(name string, text []byte) ([]byte, error) {
-	document, err := config.Parse(name, text)
-	if err != nil {
-		return nil, err
-	}
-	return document.Redacted(a.builder.catalog).MarshalJSON()
-}
+func (r review) unchanged() bool { return r.before.digest == r.after.digest }
 
 func (a admission) Submit(ctx context.Context, s api.Submission) (wire.Posted, error) {
+	r, err := a.review(ctx, s)
+	if err != nil {
+		return wire.Posted{}, err
+	}
+	return a.act(ctx, s, r, r.after.digest)
+}
+
+// review makes every check that needs no other member.
+func (a admission) review(ctx context.Context, s api.Submission) (r review, err error) {
 	confirmed := a.member.Confirmed(ctx)
-	before, err := a.read(versionName(confirmed.Version), confirmed.Document, nil)
-	if err != nil {
-		return wire.Posted{}, fmt.Errorf("read the confirmed config: %w", err)
+	if r.before, err = a.read(versionName(confirmed.Version), confirmed.Document, nil); err != nil {
+		return r, fmt.Errorf("read the confirmed config: %w", err)
 	}
-	after, err := a.read(s.Name, s.Document, before.document)
-	if err != nil {
-		return wire.Posted{}, invalid(err)
+	if r.after, err = a.read(s.Name, s.Document, r.before.document); err != nil {
+		return r, invalid(err)
 	}
-	posted := wire.Posted{Rollout: wire.Rollout{State: wire.Unchanged, ConfigVersion: confirmed.Version}, Warnings: after.best().Notices}
-	if after.digest != before.digest {
-		posted.State = wire.Valid
-		if err := a.judge(before, after, s.Replace, &posted); err != nil {
-			return wire.Posted{}, err
+	r.posted = wire.Posted{Rollout: wire.Rollout{State: wire.Unchanged, ConfigVersion: confirmed.Version}, Warnings: r.after.best().Notices}
+	if !r.unchanged() {
+		r.posted.State = wire.Valid
+		if err := a.judge(&r); err != nil {
+			return r, err
 		}
-		if err := a.guardBacklogs(ctx, before, after, s.Replace, &posted); err != nil {
-			return wire.Posted{}, err
+		if err := a.guardBacklogs(ctx, &r, s.Replace); err != nil {
+			return r, err
+		}
+	}
+	if !s.Replace {
+		for _, objection := range r.objections {
+			if !s.DryRun {
+				return r, objection
+			}
+			r.posted.Warnings = append(r.posted.Warnings, objection.Message)
 		}
 	}
 
 	// The checks hold only against the version that they saw, so the proposal is
 	// pinned to it. An older pin goes to the log too, which refuses it unless it
 	// knows the request for a repeat.
-	pinned := confirmed.Version
+	r.pinned = confirmed.Version
 	switch {
-	case s.IfVersion == 0 || s.IfVersion == pinned:
-	case s.IfVersion < pinned && !s.DryRun:
-		pinned = s.IfVersion
+	case s.IfVersion == 0 || s.IfVersion == r.pinned:
+	case s.IfVersion < r.pinned && !s.DryRun:
+		r.pinned = s.IfVersion
 	default:
-		return wire.Posted{}, api.Refusal(fmt.Errorf("%w: version %d is the confirmed one; read the config again", coordinator.ErrStale, pinned))
+		return r, api.Refusal(fmt.Errorf("%w: version %d is the confirmed one; read the config again", coordinator.ErrStale, r.pinned))
 	}
+	return r, nil
+}
+
+// act plans or proposes a reviewed document. Subject tells apart requests that share an id.
+func (a admission) act(ctx context.Context, s api.Submission, r review, subject string) (wire.Posted, error) {
+	posted := r.posted
 	if s.DryRun {
+		posted.Plan = a.plan(ctx, s.Name, r)
 		return posted, nil
 	}
-	timing := after.best().Bridge.Cluster
 	proposal := coordinator.Proposal{
-		Document: after.document.Bytes(), Digest: after.digest, Actor: s.Actor, IfVersion: pinned,
-		StageTimeout: timing.StageTimeout, ConfirmWindow: confirmWindow(before, after), Closes: s.Closes,
+		Document: r.after.document.Bytes(), Digest: r.after.digest, Actor: s.Actor, IfVersion: r.pinned,
+		StageTimeout: r.after.best().Bridge.Cluster.StageTimeout, ConfirmWindow: confirmWindow(r.before, r.after), Closes: s.Closes,
 	}
 	if s.RequestID != "" {
-		proposal.RequestID = s.RequestID + " " + after.digest
+		proposal.RequestID = s.RequestID + " " + subject
 	}
 	started, err := a.member.Propose(ctx, proposal)
 	switch {
@@ -129,9 +151,9 @@ func (a admission) read(name string, text []byte, stored *config.Document) (r re
 	return r, err
 }
 
-// judge refuses a change that no cohort could run or this one cannot take live,
-// and otherwise describes it in posted.
-func (a admission) judge(before, after reading, replace bool, posted *wire.Posted) (err error) {
+// judge refuses a change that no cohort could run, and otherwise describes it in r.
+func (a admission) judge(r *review) (err error) {
+	before, after, posted := r.before, r.after, &r.posted
 	if after.resolved != nil {
 		_, err := a.builder.stage(after.document)
 		problems, _ := errors.AsType[config.Problems](err)
@@ -144,15 +166,19 @@ func (a admission) judge(before, after reading, replace bool, posted *wire.Poste
 	if err != nil {
 		return err
 	}
-	replaced, err := judgeReplacement(before, after, fsm.IDs(now.Roster), replace)
+	replaced, objection, err := judgeReplacement(before, after, fsm.IDs(now.Roster))
 	if err != nil {
 		return err
+	}
+	if objection != nil {
+		r.objections = append(r.objections, objection)
 	}
 	posted.Warnings = slices.Concat(posted.Warnings, listed, replaced)
 	if restart := config.RestartRequired(before.written, after.written); len(restart) > 0 {
 		posted.Warnings = append(posted.Warnings, strings.Join(restart, ", ")+": takes effect when each member restarts")
 	}
-	posted.Changes, err = a.builder.changes(before.document, after.document)
+	r.changes, err = config.Diff(a.builder.catalog, before.document, after.document)
+	posted.Changes = describeChanges(r.changes)
 	return err
 }
 

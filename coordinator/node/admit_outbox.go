@@ -13,11 +13,10 @@ import (
 // classBacklog is the class of a change that takes a queue with messages away.
 const classBacklog = "outbox_backlog"
 
-// guardBacklogs refuses a change that leaves stored messages without their route
-// and binding. Under replace it only warns.
-func (a admission) guardBacklogs(ctx context.Context, before, after reading, replace bool, posted *wire.Posted) error {
+// guardBacklogs objects to a change that leaves stored messages without their route and binding.
+func (a admission) guardBacklogs(ctx context.Context, r *review, replace bool) error {
 	// Any other change is judged without the store, so that its traffic delays no rollout.
-	kept, removes := a.keptQueues(before, after)
+	kept, removes := a.keptQueues(r.before, r.after)
 	if !removes {
 		return nil
 	}
@@ -39,14 +38,14 @@ func (a admission) guardBacklogs(ctx context.Context, before, after reading, rep
 	}
 	list := strings.Join(orphans, ", ")
 	if replace {
-		posted.Warnings = append(posted.Warnings, "what is not delivered from the outbox of "+list+" moves to the DLQ")
-		return nil
+		r.posted.Warnings = append(r.posted.Warnings, "what is not delivered from the outbox of "+list+" moves to the DLQ")
 	}
-	return &wire.Error{
+	r.objections = append(r.objections, &wire.Error{
 		Code: wire.CodeReplacementRequired, Replacements: []wire.Replacement{{Class: classBacklog, Path: "routes"}},
 		Message: "the change would orphan the outbox backlog of " + list +
 			": keep that route and binding and wait until it has drained, or ask for replace to move what is left to the DLQ",
-	}
+	})
+	return nil
 }
 
 // keptQueues gives the queues of the new config, and whether the old may have others.

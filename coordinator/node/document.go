@@ -100,13 +100,12 @@ func (b *builder) digest(name string, text []byte) (string, error) {
 	return document.Digest(b.catalog)
 }
 
-func (b *builder) changes(before, after *config.Document) ([]string, error) {
-	changes, err := config.Diff(b.catalog, before, after)
+func describeChanges(changes []config.Change) []string {
 	lines := make([]string, len(changes))
 	for i, change := range changes {
 		lines[i] = change.String()
 	}
-	return lines, err
+	return lines
 }
 
 // describeDifference says, without secrets, how two members' files differ.
@@ -116,10 +115,11 @@ func (b *builder) describeDifference(ourText, theirText []byte) string {
 	if ourErr != nil || theirErr != nil {
 		return "this release cannot read the other file"
 	}
-	changes, err := b.changes(ours, theirs)
+	diff, err := config.Diff(b.catalog, ours, theirs)
 	if err != nil {
 		return err.Error()
 	}
+	changes := describeChanges(diff)
 	if more := len(changes) - maxChangesShown; more > 0 {
 		changes = append(changes[:maxChangesShown], fmt.Sprintf("and %d more", more))
 	}

@@ -47,9 +47,9 @@ func trialOfReplacement(timing config.Cluster) time.Duration {
 	return max(replacementWindow, 2*timing.ConfirmHold)
 }
 
-// judgeReplacement refuses what cannot be changed at all, and what needs the
-// operator to ask for a replacement. It returns notices for a change that passes.
-func judgeReplacement(before, after reading, roster []string, replace bool) (notices []string, err error) {
+// judgeReplacement refuses what cannot be changed at all, and objects to what needs
+// the operator to ask for a replacement.
+func judgeReplacement(before, after reading, roster []string) (notices []string, objection *wire.Error, err error) {
 	found := compareReadings(before, after, config.Replacements)
 	var problems config.Problems
 	for _, path := range compareReadings(before, after, config.CleanStarts) {
@@ -71,7 +71,7 @@ func judgeReplacement(before, after reading, roster []string, replace bool) (not
 		}
 	}
 	if len(problems) > 0 {
-		return nil, invalid(problems)
+		return nil, nil, invalid(problems)
 	}
 
 	if window := confirmWindow(before, after); window != after.best().Bridge.Cluster.ConfirmWindow {
@@ -83,8 +83,8 @@ func judgeReplacement(before, after reading, roster []string, replace bool) (not
 		found = append(found, config.Replacement{Class: classRefuse, Path: "bridge.cluster.rollout"})
 		fix += "; with bridge.cluster.rollout: coordinated, most changes need neither"
 	}
-	if len(found) == 0 || replace {
-		return notices, nil
+	if len(found) == 0 {
+		return notices, nil, nil
 	}
 	refusal := &wire.Error{Code: wire.CodeReplacementRequired}
 	var names []string
@@ -93,7 +93,7 @@ func judgeReplacement(before, after reading, roster []string, replace bool) (not
 		refusal.Replacements = append(refusal.Replacements, wire.Replacement{Class: string(replacement.Class), Path: replacement.Path})
 	}
 	refusal.Message = fmt.Sprintf("replacement required for %s: %s", strings.Join(names, ", "), fix)
-	return nil, refusal
+	return notices, refusal, nil
 }
 
 // judgeMembers lets a document list an earlier roster, so that old files and

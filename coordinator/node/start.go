@@ -203,7 +203,11 @@ func (n *Node) openMember(network peer.Network, peerAddr string, seed coordinato
 	}
 	// Plans that will run must come from the plane that has the stores.
 	versions.plane, n.builder.plane = n.plane, n.plane
-	n.file.admission = admission{n.builder, n.member, n.store.Outbox()}
+	rehearsals, err := n.openRehearsals(network)
+	if err != nil {
+		return err
+	}
+	n.file.admission = admission{n.builder, n.member, n.store.Outbox(), rehearsals}
 	return n.openCourier(network)
 }
 

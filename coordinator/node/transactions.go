@@ -47,11 +47,8 @@ func (t transactions) Patch(ctx context.Context, id string, text []byte) (patche
 		if txn.Document, err = t.merge(txn.Document, text); err != nil {
 			return err
 		}
-		trial, err := t.admission.Submit(ctx, api.Submission{Name: previewName, Document: txn.Document, IfVersion: txn.BaseVersion, DryRun: true})
-		if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == wire.CodeReplacementRequired {
-			// Whether to replace is for the commit to say.
-			trial.Warnings, err = []string{refusal.Message}, nil
-		}
+		// Whether to replace is for the commit to say.
+		trial, err := t.admission.review(ctx, api.Submission{Name: previewName, Document: txn.Document, IfVersion: txn.BaseVersion, DryRun: true})
 		if err == nil {
 			err = t.admission.member.PatchTransaction(ctx, txn.Revision(), txn.Document)
 		}
@@ -60,7 +57,7 @@ func (t transactions) Patch(ctx context.Context, id string, text []byte) (patche
 		}
 		txn.Patches++
 		patched, err = t.describe(txn)
-		patched.Changes, patched.Warnings = trial.Changes, trial.Warnings
+		patched.Changes, patched.Warnings = trial.posted.Changes, trial.posted.Warnings
 		return err
 	})
 	return patched, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -50,11 +51,24 @@ type PostOptions struct {
 
 // PostConfig posts a whole document, YAML or JSON, and does not wait for its rollout.
 func (a *Admin) PostConfig(ctx context.Context, document []byte, opts PostOptions) (wire.Posted, error) {
+	return a.post(ctx, "/config", wire.YAMLType, document, opts)
+}
+
+// Rollback posts an earlier confirmed version again; 0 is the one before the current.
+func (a *Admin) Rollback(ctx context.Context, version uint64, opts PostOptions) (wire.Posted, error) {
+	body, err := json.Marshal(wire.Rollback{Version: version})
+	if err != nil {
+		return wire.Posted{}, err
+	}
+	return a.post(ctx, "/config/rollback", "application/json", body, opts)
+}
+
+func (a *Admin) post(ctx context.Context, path, contentType string, body []byte, opts PostOptions) (wire.Posted, error) {
 	req := request{
-		method: http.MethodPost, path: wire.AdminPath + "/config", body: document, timeout: writeTimeout,
+		method: http.MethodPost, path: wire.AdminPath + path, body: body, timeout: writeTimeout,
 		query: url.Values{}, header: http.Header{},
 	}
-	req.header.Set("Content-Type", "application/yaml")
+	req.header.Set("Content-Type", contentType)
 	req.header.Set(wire.IdempotencyHeader, cmp.Or(opts.ID, rand.Text()))
 	if opts.IfVersion != 0 {
 		req.header.Set("If-Match", strconv.FormatUint(opts.IfVersion, 10))
@@ -74,6 +88,18 @@ func (a *Admin) PostConfig(ctx context.Context, document []byte, opts PostOption
 // Config returns the last confirmed document, redacted.
 func (a *Admin) Config(ctx context.Context) (wire.Config, error) {
 	return call[wire.Config](ctx, a.caller, get(wire.AdminPath+"/config"))
+}
+
+// ConfigVersion returns one version's document, redacted.
+func (a *Admin) ConfigVersion(ctx context.Context, version uint64) (wire.Config, error) {
+	req := get(wire.AdminPath + "/config")
+	req.query = url.Values{"version": {strconv.FormatUint(version, 10)}}
+	return call[wire.Config](ctx, a.caller, req)
+}
+
+// Changes returns what a rollout changed, or would have.
+func (a *Admin) Changes(ctx context.Context, generation uint64) (wire.Changes, error) {
+	return call[wire.Changes](ctx, a.caller, get(wire.RolloutPath(generation)+"/changes"))
 }
 
 // Status returns the cohort as one member sees it.

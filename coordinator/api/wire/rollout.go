@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/cohort-bridge/cohort/dataplane/config"
 )
 
 // ServeGrace is how long past an outcome a request that waits for it is held
@@ -87,6 +89,8 @@ type Posted struct {
 	// Changes says how the document differs from the running one.
 	Changes  []string `json:"changes,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Plan comes with the answer to a dry run.
+	Plan *Plan `json:"plan,omitempty"`
 }
 
 // Started reports whether the post started a rollout.
@@ -103,11 +107,24 @@ func (p Posted) MarshalJSON() ([]byte, error) {
 		ConfigVersion uint64   `json:"config_version"`
 		Changes       []string `json:"changes,omitempty"`
 		Warnings      []string `json:"warnings,omitempty"`
-	}{p.State, p.ConfigVersion, p.Changes, p.Warnings})
+		Plan          *Plan    `json:"plan,omitempty"`
+	}{p.State, p.ConfigVersion, p.Changes, p.Warnings, p.Plan})
 }
 
-// Config is the last confirmed document, with its secrets redacted.
+// Config is one version of the document, with its secrets redacted.
 type Config struct {
 	Version uint64          `json:"version"`
 	Config  json.RawMessage `json:"config"`
+}
+
+// YAMLType is the media type of a document in YAML.
+const YAMLType = "application/yaml"
+
+// YAML returns the document as a file that can be edited and posted back.
+func (c Config) YAML() ([]byte, error) {
+	document, err := config.Parse("config", c.Config)
+	if err != nil {
+		return nil, err
+	}
+	return document.YAML()
 }
