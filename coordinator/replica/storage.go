@@ -18,8 +18,8 @@ import (
 	"github.com/cohort-bridge/cohort/fsm/boltfile"
 )
 
-// formatVersion covers the directory's layout, the seal on each log entry and
-// the header of each snapshot.
+// formatVersion covers the directory's layout, the pieces and the seal of each
+// log entry, and the header of each snapshot.
 const formatVersion = 1
 
 // The ways in which a directory can be unusable.
@@ -63,7 +63,7 @@ func (d Dir) open(log hclog.Logger) (stores, error) {
 		if db, err = raftboltdb.New(raftboltdb.Options{Path: logPath, BoltOptions: options}); err != nil {
 			return err
 		}
-		if err = checkLog(db); err != nil {
+		if err = checkLog(&pieces{store: db}); err != nil {
 			_ = db.Close()
 		}
 		return err
@@ -78,7 +78,7 @@ func (d Dir) open(log hclog.Logger) (stores, error) {
 	if err != nil {
 		return stores{}, errors.Join(err, db.Close())
 	}
-	return stores{db, db, snapshots, db.Close}, nil
+	return stores{&pieces{store: db}, db, snapshots, db.Close}, nil
 }
 
 func checkFormat(path string) (exists bool, err error) {
