@@ -22,6 +22,9 @@ type arrivalState struct {
 	// declined is set when we let go of the message and leave it to the source.
 	declined     error
 	unrepeatable bool
+	// checksum is that of the payload, if summed. Neither changes after Deliver.
+	summed   bool
+	checksum uint32
 	// origin is nil for a message that is fresh from a transport.
 	origin *origin
 	first  delivery

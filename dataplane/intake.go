@@ -51,6 +51,16 @@ type inlet struct {
 }
 
 func (i inlet) Deliver(batch ...*Arrival) {
+	o := i.take(batch)
+	clear(batch) // or a source that waits would keep it in memory
+	if o != nil {
+		o.pace(i.closing)
+	}
+}
+
+// take returns the outlet that the source should keep pace with, if any. One
+// that also sends cannot pause, and best effort is left to the memory budget, which counts its drops.
+func (i inlet) take(batch []*Arrival) *outlet {
 	in, now := i.intake, uptime()
 	in.mu.Lock()
 	defer in.unlock()
@@ -74,6 +84,10 @@ func (i inlet) Deliver(batch ...*Arrival) {
 		in.route(a, now)
 		in.release(a)
 	}
+	if len(in.touched) != 1 || in.unrepeatable > 0 || in.session.sending() {
+		return nil
+	}
+	return in.touched[0]
 }
 
 func (in *intake) wouldLose(a *Arrival) bool { return a.BestEffort || !in.traits.Redelivers }
@@ -97,26 +111,13 @@ func (in *intake) makeRoom(a *Arrival, closing <-chan struct{}) error {
 		held := in.bytes
 		in.wanted = a.size
 		in.unlock()
-		stopping, timedOut := in.awaitRoom(closing)
+		woken, timedOut := awaitBriefly(in.room, closing)
 		in.mu.Lock()
 		in.wanted = 0
-		if stopping {
+		if !woken && !timedOut {
 			return ErrStopping
 		}
 		in.starved = timedOut && in.bytes >= held
-	}
-}
-
-func (in *intake) awaitRoom(closing <-chan struct{}) (stopping, timedOut bool) {
-	timer := time.NewTimer(roomPatience)
-	defer timer.Stop()
-	select {
-	case <-closing:
-		return true, false
-	case <-in.room:
-		return false, false
-	case <-timer.C:
-		return false, true
 	}
 }
 

@@ -34,6 +34,7 @@ type outlet struct {
 	// sent holds what the connection has been given, back to the oldest unanswered.
 	sent     deque.Deque[*Dispatch]
 	inFlight int
+	pacing
 	// resumeAt is set during an outage that left the connection up.
 	resumeAt time.Time
 	outage   error
@@ -106,6 +107,10 @@ func (o *outlet) take(batch, expired []*Dispatch, window int) (_, _ []*Dispatch,
 			o.inFlight++
 			batch = append(batch, d)
 		}
+	}
+	if o.queue.Len() < crowdedQueue {
+		o.tooSlow = false
+		o.releasePaced()
 	}
 	return batch, expired, 0
 }

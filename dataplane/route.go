@@ -95,7 +95,7 @@ func (r *route) prepare(d *delivery) (*Message, []*binding, error) {
 	case a.FullSize > 0:
 		return m, nil, Rejected(CodeTooLarge, fmt.Errorf("the payload of %d bytes is over the source's max_payload_bytes", a.FullSize))
 	case !m.Processed:
-		if failure := d.trail.begin(r, m); failure != nil {
+		if failure := d.trail.begin(r, d.arrival); failure != nil {
 			return m, nil, failure
 		}
 		var err error

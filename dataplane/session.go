@@ -59,7 +59,7 @@ type link struct {
 func newSession(p *Plane, e *endpoint) *session {
 	s := &session{plane: p, identity: e.traits.Identity, endpoint: e, done: make(chan struct{})}
 	s.since, s.parked = uptime(), true
-	s.outlet.wake, s.stopping = newSignal(), newSignal()
+	s.outlet.wake, s.outlet.thinned, s.stopping = newSignal(), newSignal(), newSignal()
 	in := &s.intake
 	in.session, in.traits = s, e.traits
 	in.room, in.refetch, in.resubscribe = newSignal(), newSignal(), newSignal()

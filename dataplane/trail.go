@@ -47,14 +47,15 @@ func markOf(salt, name string) uint64 {
 
 func markAt(place uint64, topic string) uint64 { return place ^ xxhash.Sum64String(topic) }
 
-func (t *trail) begin(r *route, m *Message) *Failure {
+func (t *trail) begin(r *route, a *Arrival) *Failure {
+	m := &a.Message
 	*t = trail{route: r.mark, found: markAt(r.sourcePlace, m.Topic)}
 	if len(m.Headers) == 0 {
 		return nil
 	}
 	text, _ := m.Header(HeaderTrail)
 	raw, err := trailEncoding.DecodeString(text)
-	if err != nil || len(raw)%hopSize != checksumSize || binary.BigEndian.Uint32(raw) != crc32.Checksum(m.Payload, castagnoli) {
+	if err != nil || len(raw)%hopSize != checksumSize || binary.BigEndian.Uint32(raw) != a.checksumOf(m.Payload) {
 		return nil
 	}
 	switch t.before = raw[checksumSize:]; {
@@ -87,7 +88,21 @@ func (d *Dispatch) AppendTrail(b []byte) []byte {
 		return b
 	}
 	raw := make([]byte, 0, checksumSize+4*hopSize)
-	raw = binary.BigEndian.AppendUint32(raw, crc32.Checksum(d.Message.Payload, castagnoli))
+	raw = binary.BigEndian.AppendUint32(raw, d.delivery.arrival.checksumOf(d.Message.Payload))
 	raw = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(raw, t.before...), t.route), t.found)
 	return trailEncoding.AppendEncode(b, raw)
+}
+
+// Checksum is the CRC-32C of the payload. A transport that needs one asks for it
+// before Deliver, which spares the trail a second pass over the payload.
+func (a *Arrival) Checksum() uint32 {
+	a.checksum, a.summed = a.checksumOf(a.Payload), true
+	return a.checksum
+}
+
+func (a *Arrival) checksumOf(payload []byte) uint32 {
+	if a.summed && len(payload) > 0 && len(payload) == len(a.Payload) && &payload[0] == &a.Payload[0] {
+		return a.checksum
+	}
+	return crc32.Checksum(payload, castagnoli)
 }

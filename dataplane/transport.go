@@ -136,8 +136,8 @@ type Link struct {
 
 // Inlet takes a connection's messages. It may be used before Connect returns.
 type Inlet interface {
-	// Deliver hands over messages in order, and does not keep the slice. It
-	// blocks only for want of memory, and never once the connection is closing.
+	// Deliver hands over messages in order, and clears the slice. It blocks for want
+	// of memory, and briefly behind a crowded destination; never once the connection is closing.
 	Deliver(...*Arrival)
 }
 

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,9 @@ import (
 )
 
 const (
-	readBufferSize = 64 << 10
+	// A connection that brings large messages gets the wide buffer, so that a read still makes a batch.
+	readBufferSize, wideBufferSize = 32 << 10, 256 << 10
+	largeMessage                   = readBufferSize / 32
 	// lingerTime is how long we read on after our last write. Closing with data
 	// unread resets the connection, which can discard our acks or the broker's reason.
 	lingerTime = 250 * time.Millisecond
@@ -95,7 +98,6 @@ func (r socketReader) Read(p []byte) (int, error) {
 func (c *conn) deliver() {
 	if len(c.batch) > 0 {
 		c.inlet.Deliver(c.batch...)
-		clear(c.batch)
 		c.batch = c.batch[:0]
 	}
 }
@@ -132,6 +134,10 @@ func (c *conn) read() error {
 }
 
 func (c *conn) onPublish(kind byte, length int) error {
+	if length > largeMessage && c.reader.Size() < wideBufferSize {
+		unread, _ := c.reader.Peek(c.reader.Buffered())
+		c.reader = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(unread), socketReader{c}), wideBufferSize)
+	}
 	p, err := readPublish(c.reader, kind, length, c.endpoint.MaxPayloadBytes, c.endpoint.is311())
 	fresh := err == nil
 	if fresh && p.QoS > 0 {

@@ -30,6 +30,18 @@ func readHeader(r *bufio.Reader) (kind byte, length int, err error) {
 	return kind, int(n), err
 }
 
+// readBody copies from the buffer where it can, since a clone need not be zeroed first.
+func readBody(r *bufio.Reader, length int) ([]byte, error) {
+	if length > r.Buffered() {
+		body := make([]byte, length)
+		_, err := io.ReadFull(r, body)
+		return body, err
+	}
+	view, _ := r.Peek(length)
+	_, err := r.Discard(length)
+	return bytes.Clone(view), err
+}
+
 func (c *conn) readControl(length int, into packets.Packet) error {
 	if c.endpoint.is311() {
 		return readControl311(c.reader, length, into)
@@ -37,8 +49,8 @@ func (c *conn) readControl(length int, into packets.Packet) error {
 	if length > maxControlPacket {
 		return errMalformed
 	}
-	body := make([]byte, length)
-	if _, err := io.ReadFull(c.reader, body); err != nil {
+	body, err := readBody(c.reader, length)
+	if err != nil {
 		return err
 	}
 	if err := into.Unpack(bytes.NewBuffer(body)); err != nil {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"math"
 	"math/bits"
 	"slices"
@@ -42,8 +41,8 @@ type inbound struct {
 // readPublish holds a bounded part of the packet, whatever length it claims.
 // A bare one, of MQTT 3.1.1, has no place for properties.
 func readPublish(r *bufio.Reader, kind byte, length, maxPayload int, bare bool) (*inbound, error) {
-	body := make([]byte, min(length, max(maxPayload, keptOfOversize)+headroom))
-	if _, err := io.ReadFull(r, body); err != nil {
+	body, err := readBody(r, min(length, max(maxPayload, keptOfOversize)+headroom))
+	if err != nil {
 		return nil, err
 	}
 	cut, err := r.Discard(length - len(body))

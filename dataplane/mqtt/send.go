@@ -11,7 +11,7 @@ import (
 )
 
 // writeChunk is how much is gathered for one write. A larger payload is written from where it lies.
-const writeChunk = 128 << 10
+const writeChunk = 256 << 10
 
 // sender is the state of a connection's publishes.
 type sender struct {

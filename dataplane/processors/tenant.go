@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
@@ -24,8 +25,13 @@ type TenantOptions struct {
 	Allowed       []string `yaml:"allowed" unordered:"true" doc:"If set, a message must name one of these tenants."`
 }
 
-// tenantSyntax keeps a tenant to one level of any address.
-var tenantSyntax = regexp.MustCompile(`^[\pL\pN][\pL\pN_.:@-]{0,127}$`)
+var tenantSyntax = regexp.MustCompile(`^[\pL\pN][\pL\pN_.:@-]*$`)
+
+// isTenant keeps a tenant to one level of any address. As a repeat count in the
+// pattern, the length would take milliseconds to compile at every start.
+func isTenant(id string) bool {
+	return utf8.RuneCountInString(id) <= 128 && tenantSyntax.MatchString(id)
+}
 
 const tenantRule = "up to 128 letters, digits and _.:@-, starting with a letter or digit"
 
@@ -35,7 +41,7 @@ func (o *TenantOptions) Validate(c *config.Checker) {
 		c.Errorf("tenant_header", "a header needs a name")
 	}
 	for i, id := range o.Allowed {
-		if !tenantSyntax.MatchString(id) {
+		if !isTenant(id) {
 			c.Errorf(fmt.Sprintf("allowed[%d]", i), "a tenant is "+tenantRule)
 		}
 	}
@@ -63,7 +69,7 @@ func (t *tenantCheck) Process(w *dataplane.Work) error {
 		return nil
 	case id == "":
 		fault = "is required, but the message lacks it"
-	case !listed && !tenantSyntax.MatchString(id):
+	case !listed && !isTenant(id):
 		fault = "must be " + tenantRule
 	case !listed && len(t.allowed) > 0:
 		fault = fmt.Sprintf("names %q, which is not among the allowed tenants", id)
