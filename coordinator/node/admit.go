@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
@@ -29,6 +31,7 @@ type admission struct {
 // reading is a document and what one member can tell of it.
 type reading struct {
 	document *config.Document
+	meaning  *config.Meaning
 	digest   string
 	// written has references unresolved. Resolved is nil if this member cannot resolve them.
 	written, resolved *config.Config
@@ -65,12 +68,23 @@ func (a admission) Submit(ctx context.Context, s api.Submission) (wire.Posted, e
 // review makes every check that needs no other member.
 func (a admission) review(ctx context.Context, s api.Submission) (r review, err error) {
 	confirmed := a.member.Confirmed(ctx)
-	if r.before, err = a.read(versionName(confirmed.Version), confirmed.Document, nil); err != nil {
+	stored, err := a.builder.parse(versionName(confirmed.Version), confirmed.Document)
+	if err != nil {
 		return r, fmt.Errorf("read the confirmed config: %w", err)
 	}
-	if r.after, err = a.read(s.Name, s.Document, r.before.document); err != nil {
+	var readStored errgroup.Group
+	var before reading
+	readStored.Go(func() (err error) {
+		before, err = a.read(stored)
+		return err
+	})
+	if r.after, err = a.readPosted(s, stored); err != nil {
 		return r, invalid(err)
 	}
+	if err := readStored.Wait(); err != nil {
+		return r, fmt.Errorf("read the confirmed config: %w", err)
+	}
+	r.before = before
 	r.posted = wire.Posted{Rollout: wire.Rollout{State: wire.Unchanged, ConfigVersion: confirmed.Version}, Warnings: r.after.best().Notices}
 	if !r.unchanged() {
 		r.posted.State = wire.Valid
@@ -130,24 +144,30 @@ func (a admission) act(ctx context.Context, s api.Submission, r review, subject 
 	return posted, nil
 }
 
-// read fails only for faults that every member would find. Secrets that the
-// text leaves redacted come from stored.
-func (a admission) read(name string, text []byte, stored *config.Document) (r reading, err error) {
+// readPosted takes the secrets that the text leaves redacted from stored.
+func (a admission) readPosted(s api.Submission, stored *config.Document) (reading, error) {
+	document, err := a.builder.parse(s.Name, s.Document)
+	if err == nil {
+		document, err = document.Unredact(a.builder.catalog, stored)
+	}
+	if err != nil {
+		return reading{}, err
+	}
+	return a.read(document)
+}
+
+// read fails only for faults that every member would find.
+func (a admission) read(document *config.Document) (r reading, err error) {
 	catalog := a.builder.catalog
-	if r.document, err = config.Parse(name, text); err != nil {
-		return r, err
-	}
-	if stored != nil {
-		if r.document, err = r.document.Unredact(catalog, stored); err != nil {
-			return r, err
-		}
-	}
-	if r.written, err = r.document.Check(catalog); err != nil {
+	r.document = document
+	if r.written, err = document.Check(catalog); err != nil {
 		return r, err
 	}
 	// What is missing on this member is for staging to report, under its name.
-	r.resolved, _ = r.document.Resolve(catalog, config.SystemEnv())
-	r.digest, err = r.document.Digest(catalog)
+	r.resolved, _ = document.Resolve(catalog, config.SystemEnv())
+	if r.meaning, err = document.Meaning(catalog); err == nil {
+		r.digest = r.meaning.Digest()
+	}
 	return r, err
 }
 
@@ -177,9 +197,9 @@ func (a admission) judge(r *review) (err error) {
 	if restart := config.RestartRequired(before.written, after.written); len(restart) > 0 {
 		posted.Warnings = append(posted.Warnings, strings.Join(restart, ", ")+": takes effect when each member restarts")
 	}
-	r.changes, err = config.Diff(a.builder.catalog, before.document, after.document)
+	r.changes = after.meaning.ChangesFrom(before.meaning)
 	posted.Changes = describeChanges(r.changes)
-	return err
+	return nil
 }
 
 // invalid turns a document's problems into a refusal.

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
 )
@@ -53,6 +55,19 @@ type builder struct {
 	plugins *dataplane.Registry
 	catalog config.Catalog
 	plane   *dataplane.Plane
+	// parsed holds the confirmed document and a candidate, by their text. Parsing is most of the cost of a large rollout.
+	parsed *lru.Cache[string, *config.Document]
+}
+
+func (b *builder) parse(name string, text []byte) (*config.Document, error) {
+	if document, known := b.parsed.Get(string(text)); known {
+		return document.Named(name), nil
+	}
+	document, err := config.Parse(name, text)
+	if err == nil {
+		b.parsed.Add(string(text), document)
+	}
+	return document, err
 }
 
 func newBuilder(opts Options) (*builder, error) {
@@ -65,12 +80,13 @@ func newBuilder(opts Options) (*builder, error) {
 		return nil, err
 	}
 	plane, err := dataplane.New(dataplane.Options{MemberID: id, CredentialsDir: opts.CredentialsDir, Plugins: plugins, Logger: opts.Logger})
-	return &builder{plugins, plugins.Catalog(), plane}, err
+	parsed, _ := lru.New[string, *config.Document](2) // fails only for a size of zero
+	return &builder{plugins, plugins.Catalog(), plane, parsed}, err
 }
 
 // build returns config.Problems for a document that this member cannot run.
 func (b *builder) build(name string, text []byte) (*dataplane.Plan, error) {
-	document, err := config.Parse(name, text)
+	document, err := b.parse(name, text)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +109,7 @@ func (b *builder) stage(document *config.Document) (*dataplane.Plan, error) {
 
 // digest is equal for documents that are equal in meaning.
 func (b *builder) digest(name string, text []byte) (string, error) {
-	document, err := config.Parse(name, text)
+	document, err := b.parse(name, text)
 	if err != nil {
 		return "", err
 	}

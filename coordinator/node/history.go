@@ -37,7 +37,7 @@ func (a admission) stored(ctx context.Context, version uint64) (fsm.Config, erro
 
 // redact returns a stored document as JSON, without its secrets.
 func (a admission) redact(name string, text []byte) ([]byte, error) {
-	document, err := config.Parse(name, text)
+	document, err := a.builder.parse(name, text)
 	if err != nil {
 		return nil, err
 	}

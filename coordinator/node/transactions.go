@@ -99,7 +99,7 @@ func refusePatch(code wire.Code, message string, problems error) error {
 
 func (t transactions) Commit(ctx context.Context, id, actor string, replace bool) (started api.Committing, err error) {
 	err = t.withLatest(ctx, id, func(txn fsm.Transaction) error {
-		draft, err := t.admission.read(previewName, txn.Document, nil)
+		draft, err := t.admission.readPosted(api.Submission{Name: previewName, Document: txn.Document}, nil)
 		if err != nil {
 			return invalid(err)
 		}

@@ -41,15 +41,42 @@ func (c Change) String() string {
 // their digests are equal. An added entry is followed by its values that are not
 // defaults. A nil document has nothing in it.
 func Diff(c Catalog, before, after *Document) ([]Change, error) {
-	var facts [2][]fact
+	var meanings [2]*Meaning
 	for i, d := range []*Document{before, after} {
 		if d != nil {
 			var err error
-			if facts[i], err = d.meaning(c); err != nil {
+			if meanings[i], err = d.Meaning(c); err != nil {
 				return nil, err
 			}
 		}
 	}
+	return meanings[1].ChangesFrom(meanings[0]), nil
+}
+
+// differingEntries finds where to look, so that the defaults of all other entries need not be listed.
+func differingEntries(before, after *Meaning) map[string]bool {
+	type statement struct{ entry, path, value string }
+	balance := map[statement]int{}
+	for weight, m := range map[int]*Meaning{-1: before, 1: after} {
+		if m != nil {
+			for _, f := range m.facts {
+				balance[statement{f.entry, f.path, f.value}] += weight
+			}
+		}
+	}
+	entries := map[string]bool{}
+	for s, n := range balance {
+		if n != 0 {
+			entries[s.entry] = true
+		}
+	}
+	return entries
+}
+
+// ChangesFrom is Diff for meanings.
+func (m *Meaning) ChangesFrom(before *Meaning) []Change {
+	differing := factLister{only: differingEntries(before, m)}
+	facts := [2][]fact{before.list(differing), m.list(differing)}
 	unmatched := make(map[string]fact, len(facts[0]))
 	for _, f := range facts[0] {
 		unmatched[f.path] = f
@@ -72,7 +99,7 @@ func Diff(c Catalog, before, after *Document) ([]Change, error) {
 		}
 	}
 	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Path, b.Path) })
-	return changes, nil
+	return changes
 }
 
 func hasAncestor(path string, facts map[string]fact) bool {

@@ -60,6 +60,9 @@ func Parse(name string, data []byte) (*Document, error) {
 	return &Document{name: name, text: text, root: root}, nil
 }
 
+// Named is the same document, cited by another name.
+func (d *Document) Named(name string) *Document { return &Document{name, d.text, d.root} }
+
 func checkSize(name string, text []byte) error {
 	if len(text) > MaxDocumentBytes {
 		return Problems{{File: name, Message: fmt.Sprintf(

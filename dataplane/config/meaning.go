@@ -11,25 +11,46 @@ import (
 	"strings"
 )
 
-// Digest is equal for two documents that mean the same, however they are
-// spelled; version and inert keys have no meaning. References count as they are
-// written. It fails, with a Problems, only if the document cannot be decoded;
-// Check says whether it is valid.
+// Meaning is what a document says, however it is spelled; version and inert keys
+// have none. References count as they are written.
+type Meaning struct {
+	config   Config
+	symbolic map[string]string
+	// facts leaves out defaults, which keeps digests stable when a release adds a key.
+	facts []fact
+}
+
+// Meaning fails, with a Problems, only if the document cannot be decoded; Check says whether it is valid.
+func (d *Document) Meaning(c Catalog) (*Meaning, error) {
+	dec := d.newDecoder(c)
+	m := &Meaning{config: *dec.run(), symbolic: dec.symbolic}
+	if dec.malformed {
+		return nil, dec.problems.err()
+	}
+	m.config.Version = 0
+	delete(m.symbolic, "version")
+	m.facts = m.list(factLister{})
+	return m, nil
+}
+
+// Digest is equal for two documents that mean the same.
+func (m *Meaning) Digest() string {
+	hash := sha256.New()
+	var line []byte
+	for _, f := range m.facts {
+		line = append(append(append(append(line[:0], f.path...), '='), f.value...), '\n')
+		hash.Write(line)
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// Digest is that of the document's Meaning.
 func (d *Document) Digest(c Catalog) (string, error) {
-	facts, err := d.meaning(c)
+	m, err := d.Meaning(c)
 	if err != nil {
 		return "", err
 	}
-	hash := sha256.New()
-	var line []byte
-	for _, f := range facts {
-		// Leaving defaults out keeps digests stable when a release adds a key.
-		if !f.isDefault {
-			line = append(append(append(append(line[:0], f.path...), '='), f.value...), '\n')
-			hash.Write(line)
-		}
-	}
-	return hex.EncodeToString(hash.Sum(nil)), nil
+	return m.Digest(), nil
 }
 
 // fact is one statement of a document: a value, or that an entry or optional block exists.
@@ -37,26 +58,32 @@ type fact struct {
 	path      string // list entries are named by id
 	value     string // canonical and unambiguous; may be secret
 	shown     string // for people; empty for an entry or block
+	entry     string // the path of the top-level entry that it is part of, if any
 	isDefault bool
 }
 
-// meaning lists a document's facts in a canonical order, each parent before its children.
-func (d *Document) meaning(c Catalog) ([]fact, error) {
-	dec := d.newDecoder(c)
-	cfg := dec.run()
-	if dec.malformed {
-		return nil, dec.problems.err()
+// list gives facts in a canonical order, each parent before its children. A nil Meaning has none.
+func (m *Meaning) list(l factLister) []fact {
+	if m == nil {
+		return nil
 	}
-	cfg.Version = 0
-	delete(dec.symbolic, "version")
-	l := factLister{symbolic: dec.symbolic}
-	l.block(reflect.ValueOf(cfg).Elem(), place{newPath(""), newPath(""), false})
-	return l.facts, nil
+	l.symbolic = m.symbolic
+	l.block(reflect.ValueOf(m.config), place{newPath(""), newPath(""), false})
+	return l.facts
 }
 
 type factLister struct {
 	symbolic map[string]string
-	facts    []fact
+	// only, unless nil, names the top-level entries to list, and asks for defaults too.
+	only  map[string]bool
+	facts []fact
+	// entry is the path of the top-level entry being listed, if any.
+	entry string
+}
+
+func (l *factLister) add(f fact) {
+	f.entry = l.entry
+	l.facts = append(l.facts, f)
 }
 
 // place is a value's path as the decoder knows it, and as facts name it.
@@ -79,7 +106,7 @@ func (l *factLister) block(v reflect.Value, at place) {
 }
 
 func (l *factLister) exists(at place, what string) {
-	l.facts = append(l.facts, fact{path: string(at.byID), value: what})
+	l.add(fact{path: string(at.byID), value: what})
 }
 
 // value lists v, which is the field f itself if direct, and otherwise inside it.
@@ -90,12 +117,12 @@ func (l *factLister) value(v reflect.Value, at place, f *field, direct bool) {
 	case t.Kind() == reflect.Interface && t != optionsType:
 		l.freeForm(v, at, f, false)
 	case isScalar(t):
-		leaf := l.scalar(v, at)
-		if _, symbolic := l.symbolic[string(at.byIndex)]; direct && !symbolic {
-			leaf.isDefault = f.fallback.IsValid() && reflect.DeepEqual(v.Interface(), f.fallback.Interface()) ||
-				!f.fallback.IsValid() && v.IsZero()
+		_, symbolic := l.symbolic[string(at.byIndex)]
+		if isDefault := direct && !symbolic && f.isDefault(v); !isDefault || l.only != nil {
+			leaf := l.scalar(v, at)
+			leaf.isDefault = isDefault
+			l.add(leaf)
 		}
-		l.facts = append(l.facts, leaf)
 	case t.Kind() == reflect.Struct:
 		if !direct {
 			l.exists(at, "{}")
@@ -126,7 +153,9 @@ func (l *factLister) value(v reflect.Value, at place, f *field, direct bool) {
 func (l *factLister) freeForm(data reflect.Value, at place, f *field, direct bool) {
 	switch v := data.Elem(); {
 	case !v.IsValid():
-		l.facts = append(l.facts, fact{path: string(at.byID), value: "null", shown: "null", isDefault: direct})
+		if !direct || l.only != nil {
+			l.add(fact{path: string(at.byID), value: "null", shown: "null", isDefault: direct})
+		}
 	case v.Kind() == reflect.Slice:
 		l.exists(at, "[]")
 		l.value(v, at, f, false)
@@ -148,9 +177,17 @@ func (l *factLister) entries(list reflect.Value, at place, f *field) {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(id(a), id(b)) })
+	outer := l.entry
 	for _, i := range order {
-		l.value(list.Index(i), place{at.byIndex.index(i), at.byID.id(id(i)), at.secret}, f, false)
+		at := place{at.byIndex.index(i), at.byID.id(id(i)), at.secret}
+		if outer == "" {
+			l.entry = string(at.byID)
+		}
+		if l.only == nil || l.only[l.entry] {
+			l.value(list.Index(i), at, f, false)
+		}
 	}
+	l.entry = outer
 }
 
 // scalars makes one fact of a list of single values.
@@ -164,7 +201,7 @@ func (l *factLister) scalars(list reflect.Value, at place, f *field) {
 		slices.Sort(values)
 		slices.Sort(shown)
 	}
-	l.facts = append(l.facts, fact{
+	l.add(fact{
 		path:  string(at.byID),
 		value: "[" + strings.Join(values, ",") + "]", shown: "[" + strings.Join(shown, ", ") + "]",
 	})

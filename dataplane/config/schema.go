@@ -119,6 +119,13 @@ func (f *field) reset(v reflect.Value) {
 	}
 }
 
+func (f *field) isDefault(v reflect.Value) bool {
+	if !f.fallback.IsValid() {
+		return v.IsZero()
+	}
+	return v.Comparable() && v.Equal(f.fallback)
+}
+
 func isScalar(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Struct, reflect.Slice, reflect.Map:
