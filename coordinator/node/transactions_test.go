@@ -115,7 +115,7 @@ func TestCommitThatDoesNotTakeEffect(t *testing.T) {
 	m.expect("POST "+txn+"/commit", "", 409, `"stale"`)
 
 	// A stale one is in nobody's way.
-	txn = patched(`{"sessions": [{"id": "mqtt", "options": {"session": {"client_id": "other"}}}]}`)
+	txn = patched(`{"bridge": {"cluster": {"rollout": "coordinated"}}}`, "replacement required")
 	m.expect("POST "+txn+"/commit?replace=true", "", 200, `"status":"committed"`)
 }
 
