@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -44,4 +45,35 @@ func TestFailingDiskFailsReadinessAndRecovers(t *testing.T) {
 	must(t, sick.Restart())
 	r.expectServing(generation, next.Address)
 	r.expectAtLeastOnce()
+}
+
+func TestFullDisksStopAcks(t *testing.T) {
+	t.Parallel()
+	r := startOutbox(t, 0)
+	r.buildBacklog(100)
+	source := r.holder("source", func(s wire.Session) bool { return s.Ready })
+	var heals []func()
+	for _, m := range r.Members {
+		heals = append(heals, failWrites(t, m))
+	}
+	r.send(50)
+	r.holder("source", func(s wire.Session) bool { return s.UnsettledCount == 50 })
+	must(t, r.Await(t.Context(), "a member to report its disk", func() error {
+		for _, m := range r.Members {
+			if health, _ := m.Health(t.Context()); health.StorageError != "" && !health.ReadyForTraffic {
+				return nil
+			}
+		}
+		return errors.New("none does")
+	}))
+
+	// Had any of the fifty been acked, they would die with this member.
+	must(t, source.Kill())
+	for i, m := range r.Members {
+		if m != source {
+			heals[i]()
+		}
+	}
+	must(t, source.Start())
+	r.expectDrainedInOrder()
 }
