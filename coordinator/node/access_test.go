@@ -202,10 +202,10 @@ func TestAuditNamesTheKeyOnEveryMember(t *testing.T) {
 func TestNoSecretIsInAReplyOrTheLog(t *testing.T) {
 	t.Parallel()
 	const mark = "s3cr3t"
-	brokerURL := silentBroker(t)
+	brokerURL := strings.Replace(silentBroker(t), "tcp://", "ws://", 1) + "/mqtt?token=" + mark
 	document := func(n int) string {
 		login := fmt.Sprintf("username: u, password: %s-password-%d, allow_plaintext_credentials: true, client_id:", mark, n)
-		return strings.Replace(routed("log_level: debug", brokerURL), "client_id:", login, 1) +
+		return strings.Replace(routed("log_level: debug", fmt.Sprint(brokerURL, n)), "client_id:", login, 1) +
 			fmt.Sprintf("http: {monitor_api_key: %[1]s-monitor-key-%[2]d, admin_api_keys: {ops: %[1]s-admin-key-%[2]d}}\n", mark, n)
 	}
 	m := newMember(t, document(1))
@@ -223,8 +223,9 @@ func TestNoSecretIsInAReplyOrTheLog(t *testing.T) {
 		edit("password: ", `password: "`),
 		edit("password: ", "password: *"),
 		edit(mark+"-admin-key-2", mark),
-		edit("tcp://", "tcp://u:"+mark+"@"),
-		edit("tcp://", "tcp://u:"+mark+"@%"),
+		edit("ws://", "ws://u:"+mark+"@"),
+		edit("ws://", "ws://u:"+mark+"@%"),
+		edit("ws://", "http://"),
 		edit("client_id:", "tls: {cert_pem: x, key_pem: "+mark+"}, client_id:"),
 	} {
 		ask("POST", wire.AdminPath+"/config?dry_run=true", body, adminKey)

@@ -245,7 +245,8 @@ func (d *decoder) interpolate(raw string, path keyPath, f *field, secret bool) (
 	if secret || referenced {
 		d.keepPrivate(path, text)
 	}
-	if _, userinfo := redactUserinfo(text); userinfo != "" {
+	d.keepPrivate(path, findQuery(text).of(text))
+	if userinfo := findUserinfo(text).of(text); userinfo != "" {
 		_, password, _ := strings.Cut(userinfo, ":")
 		d.keepPrivate(path, userinfo)
 		d.keepPrivate(path, password)

@@ -40,11 +40,10 @@ func (n *node) redacted(public map[*node]reflect.Kind) *node {
 
 // redact returns what may be shown of a value as it was written.
 func redact(text string, secret bool) string {
-	if secret {
-		text, _ = redactSecret(text)
-	} else {
-		text, _ = redactUserinfo(text)
+	if !secret {
+		return redactURL(text)
 	}
+	text, _ = redactSecret(text)
 	return text
 }
 
@@ -61,24 +60,6 @@ func redactSecret(text string) (shown, hidden string) {
 	default:
 		return text, ""
 	}
-}
-
-// redactUserinfo hides the credentials of a URL, unless they are references.
-// It reaches to the last @, since passwords are often pasted unescaped.
-func redactUserinfo(text string) (shown, hidden string) {
-	start, end := strings.Index(text, "://")+len("://"), strings.LastIndexByte(text, '@')
-	if start < len("://") || end <= start {
-		return text, ""
-	}
-	segments, err := splitReferences(text[start:end])
-	literal := err != nil
-	for _, s := range segments {
-		literal = literal || s.text != "" && (s.text != ":" || s.isReference())
-	}
-	if !literal {
-		return text, ""
-	}
-	return text[:start] + RedactedText + text[end:], text[start:end]
 }
 
 // Unredact returns the document with each RedactedText replaced by what stored
@@ -209,12 +190,11 @@ func restoreText(text string, stored, shown *node) (string, bool) {
 	}
 	// The text around the secret was edited, such as the host of a URL. The
 	// secret must stay in the same kind of place, or the next reply would show it.
-	for _, hide := range []func(string) (string, string){redactUserinfo, redactSecret} {
-		if again, hidden := hide(stored.text); again == shown.text {
-			restored := strings.Replace(text, RedactedText, hidden, 1)
-			again, _ = hide(restored)
-			return restored, again == text && strings.Count(text, RedactedText) == 1
-		}
+	if again, hidden := redactSecret(stored.text); again == shown.text && again != RedactedText {
+		restored := strings.Replace(text, RedactedText, hidden, 1)
+		again, _ = redactSecret(restored)
+		return restored, again == text && strings.Count(text, RedactedText) == 1
 	}
-	return "", false
+	restored := restoreURL(text, stored.text)
+	return restored, !strings.Contains(restored, RedactedText) && redactURL(restored) == redactURL(text)
 }

@@ -15,7 +15,7 @@ type source struct {
 	private  []privateValue
 }
 
-// privateValue is text that came from a reference, a secret field or a URL's userinfo.
+// privateValue is text that came from a reference, a secret field or a URL's userinfo or query.
 type privateValue struct{ path, text string }
 
 // Problem reports a fault of the value at path, such as routes[2].policy.ack_after.
@@ -79,6 +79,5 @@ func (s *source) scrub(path, text string, isError bool) string {
 			text = strings.ReplaceAll(text, private.text, RedactedText)
 		}
 	}
-	text, _ = redactUserinfo(text)
-	return text
+	return redactURL(text)
 }

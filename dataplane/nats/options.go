@@ -60,6 +60,8 @@ func (o *SessionOptions) Validate(c *config.Checker) {
 			c.Errorf(key, "write every server as nats://host:port, or every one as tls://host:port")
 		case u.User != nil:
 			c.Errorf(key, "put credentials in username and password, not in the URL")
+		case u.RawQuery != "": // the client would ignore it, and errors would repeat it
+			c.Errorf(key, "a NATS URL has no query: put a token in the key token")
 		}
 	}
 	switch {
