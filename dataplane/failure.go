@@ -8,12 +8,16 @@ import (
 // Causes that a transport wraps so that the runtime can act on them.
 var (
 	// ErrDenied means that the peer refused credentials, a certificate or a
-	// subscription, or that we refused its certificate. It dooms a trial.
+	// subscription, or that we refused its certificate. It dooms a trial,
+	// whether it ends a connection or answers a send.
 	ErrDenied = errors.New("denied")
 	// ErrTakenOver means that another client took this endpoint's identity.
 	ErrTakenOver = errors.New("another client took over the session")
 	// ErrPoisoned means that the peer hung up because of a message we sent.
 	ErrPoisoned = errors.New("the peer hung up on a message")
+	// ErrNoClient is the outage of a destination whose clients connect to us. Its
+	// route stays ready, or a load balancer would keep those clients away for good.
+	ErrNoClient = errors.New("no client is connected to this member")
 )
 
 // Reasons for declining an arrival.

@@ -275,6 +275,11 @@ func (l *lane) destinationsUp() bool {
 	return !slices.ContainsFunc(l.destinations, func(s *session) bool { return !s.outlet.up.Load() })
 }
 
+// turnedAway reports whether the lane has stalled on a destination that is connected but takes nothing.
+func (l *lane) turnedAway() bool {
+	return l.stillFor(uptime()) > stallAfter && slices.ContainsFunc(l.destinations, func(s *session) bool { return s.outage() != nil })
+}
+
 func hasRoute(lanes []*lane, id string) bool { return laneOf(lanes, id) != nil }
 
 func laneOf(lanes []*lane, routeID string) *lane {

@@ -210,6 +210,7 @@ func (o *outlet) connected() {
 	if o.queue.Len() > 0 && o.queue.Front().kills > 0 {
 		o.resumeAt = time.Now().Add(suspectPause)
 	}
+	o.outage = nil // it may have been the fault of other settings
 	o.up.Store(true)
 }
 

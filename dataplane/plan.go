@@ -169,6 +169,7 @@ func (b *builder) endpoint(list string, index int, name string, settings endpoin
 	path := fmt.Sprintf("%s[%d]", list, index)
 	spec.MemberID, spec.Clustered = b.options.MemberID, b.plan.config.Bridge.DeploymentMode == config.Clustered
 	spec.TransportAddr, spec.CredentialsDir = cmp.Or(b.options.TransportAddr, b.plan.config.HTTP.TransportAddr), b.options.CredentialsDir
+	spec.TransportTLS = b.options.TransportTLS
 	built, err := b.options.Plugins.transports[settings.Transport].Build(spec)
 	if err != nil {
 		problem := b.plan.config.Problem(path, "%q: %v", name, err)

@@ -11,6 +11,7 @@ package dataplane
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -42,6 +43,8 @@ type Options struct {
 	Ownership Ownership
 	// TransportAddr, if set, wins over the config's. CredentialsDir holds the files that credentials_uri names.
 	TransportAddr, CredentialsDir string
+	// TransportTLS, if set, encrypts the listener at that address.
+	TransportTLS *tls.Config
 	// Env resolves references; it defaults to the process's own.
 	Env    config.Env
 	Logger *slog.Logger
@@ -228,7 +231,7 @@ func (in *intake) worthWaitingFor() int {
 		if l.pending == 0 {
 			continue
 		}
-		if l.destinationsUp() && (!l.onTrial() || l.failing < l.admitted) {
+		if l.destinationsUp() && !l.turnedAway() && (!l.onTrial() || l.failing < l.admitted) {
 			return in.unsettled
 		}
 		blocked = true

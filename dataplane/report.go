@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -61,7 +62,7 @@ func (p *Plane) Status() Status {
 		if counters := p.counters[r.id]; counters != nil {
 			route = counters.status(r.id)
 		}
-		route.Ready, route.Stalled, route.Standby = !h.down && !h.stalled, h.stalled, h.standby
+		route.Ready, route.Stalled, route.Standby = !h.down, h.stalled, h.standby
 		route.Backlog = backlogs[r.id]
 		if h.cause != nil {
 			route.LastError = h.cause.Error()
@@ -116,15 +117,17 @@ func (s *session) status(now time.Duration, standby bool, health map[string]rout
 }
 
 func (l *lane) addHealth(h *routeHealth, now time.Duration) {
-	h.stalled = h.stalled || l.stillFor(now) > stallAfter && !l.route.drains // the outbox still takes messages
+	stalled := l.stillFor(now) > stallAfter && !l.route.drains // the outbox still takes messages
+	awaitsClient := false
 	if l.held != nil {
 		h.cause = l.held
 	}
 	for _, destination := range l.destinations {
 		if _, state := destination.state(); !state.connected {
 			h.down, h.cause = h.down || !l.route.drains, state.lastError
-		} else if _, _, outage := destination.outlet.load(); outage != nil {
-			h.cause = outage
+		} else if outage := destination.outage(); outage != nil {
+			h.cause, awaitsClient = outage, awaitsClient || errors.Is(outage, ErrNoClient)
 		}
 	}
+	h.stalled, h.down = h.stalled || stalled, h.down || stalled && !awaitsClient
 }

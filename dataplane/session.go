@@ -195,6 +195,7 @@ func (s *session) serve(ctx context.Context, conn Conn, inlet inlet, g grant) er
 	s.setConnected(false)
 	farewell := s.farewell
 	s.mu.Unlock()
+	s.drainIfStopping(conn) // watch may have seen the end first
 	conn.Close(goodbye, farewell)
 	workers.Wait()
 	if errors.Is(cause, errOverdue) || errors.Is(cause, errLeaseLapsed) {
@@ -218,9 +219,7 @@ func (s *session) watch(ctx context.Context, conn Conn, sendFailed <-chan error)
 			}
 			return nil
 		case <-s.stopping:
-			if drainer, cares := conn.(Drainer); cares && s.intake.isClosed() {
-				drainer.Drain()
-			}
+			s.drainIfStopping(conn)
 		case err := <-conn.Lost():
 			return err
 		case err := <-sendFailed:
@@ -236,6 +235,12 @@ func (s *session) watch(ctx context.Context, conn Conn, sendFailed <-chan error)
 				return err
 			}
 		}
+	}
+}
+
+func (s *session) drainIfStopping(conn Conn) {
+	if drainer, cares := conn.(Drainer); cares && s.intake.isClosed() {
+		drainer.Drain()
 	}
 }
 
@@ -295,6 +300,12 @@ func (s *session) state() (*endpoint, link) {
 func (s *session) sending() bool {
 	queued, inFlight, _ := s.outlet.load()
 	return queued+inFlight > 0
+}
+
+// outage is why the session's connection turns messages away, if it does.
+func (s *session) outage() error {
+	_, _, outage := s.outlet.load()
+	return outage
 }
 
 func (s *session) log() *slog.Logger {

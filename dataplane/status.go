@@ -91,7 +91,7 @@ type SessionStatus struct {
 // RouteStatus describes one route. Its counters run for as long as the route's id stays in the config.
 type RouteStatus struct {
 	ID string
-	// Ready is true when the route's source and destinations are up and it is not stalled.
+	// Ready is true when the route's source and destinations are up and it is not stalled, except for ErrNoClient.
 	Ready bool
 	// Standby is true when another member runs the route; it is then not Ready.
 	Standby bool

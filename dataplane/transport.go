@@ -2,6 +2,7 @@ package dataplane
 
 import (
 	"context"
+	"crypto/tls"
 	"hash/crc32"
 	"time"
 
@@ -25,6 +26,8 @@ type Spec struct {
 	Clustered bool
 	// TransportAddr is where this member's HTTP transport listens, and CredentialsDir where credentials_uri files are.
 	TransportAddr, CredentialsDir string
+	// TransportTLS is nil when that listener is not encrypted.
+	TransportTLS *tls.Config
 
 	Session  *config.Session
 	Receiver *config.Receiver
@@ -166,8 +169,9 @@ type Conn interface {
 
 // Drainer is a Conn that wants to know when its session stops taking messages,
 // so that it can turn producers away. Close follows once those in hand are settled.
+// A Close with no Drain before it means that the session is about to connect again.
 type Drainer interface {
-	// Drain must not block.
+	// Drain must not block, and may be repeated.
 	Drain()
 }
 

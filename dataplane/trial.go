@@ -30,6 +30,7 @@ type trial struct {
 // sessionBefore is what a trial is not to be blamed for.
 type sessionBefore struct {
 	ready    bool
+	denied   bool
 	position uint64
 	bytes    int
 }
@@ -51,7 +52,7 @@ func (p *Plane) beginTrial() *trial {
 		in := &s.intake
 		in.mu.Lock()
 		refused := slices.ContainsFunc(in.feeds, func(f *feed) bool { return f.refusal != nil })
-		t.before[s] = sessionBefore{state.connected && !refused, in.position, in.bytes}
+		t.before[s] = sessionBefore{state.connected && !refused, errors.Is(s.outage(), ErrDenied), in.position, in.bytes}
 		in.mu.Unlock()
 	}
 	return t
@@ -140,6 +141,9 @@ func (t *trial) judgeConnection(s *session, found *findings) {
 		return
 	}
 	t.workingSince = max(t.workingSince, state.since)
+	if outage := s.outage(); errors.Is(outage, ErrDenied) && (t.touched[s] || !t.before[s].denied) {
+		found.problem(outage, "session %q", e.name)
+	}
 	s.intake.mu.Lock()
 	defer s.intake.mu.Unlock()
 	for _, f := range s.intake.feeds {
@@ -208,12 +212,14 @@ func (t *trial) judgeLane(l *lane, oldest *delivery, now, pendingLimit time.Dura
 	}
 }
 
-// unreachable explains the first destination that is down, as a suffix.
+// unreachable explains the first destination that is down or turns messages away, as a suffix.
 func unreachable(lanes []*lane) string {
 	for _, l := range lanes {
 		for _, s := range l.destinations {
 			if e, state := s.state(); !state.connected && state.lastError != nil {
 				return fmt.Sprintf(" (session %q: %v)", e.name, state.lastError)
+			} else if outage := s.outage(); outage != nil {
+				return fmt.Sprintf(" (session %q: %v)", e.name, outage)
 			}
 		}
 	}

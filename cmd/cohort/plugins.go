@@ -3,9 +3,12 @@ package main
 import (
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/amqp"
+	"github.com/cohort-bridge/cohort/dataplane/http"
+	"github.com/cohort-bridge/cohort/dataplane/mllp"
 	"github.com/cohort-bridge/cohort/dataplane/mqtt"
 	"github.com/cohort-bridge/cohort/dataplane/nats"
 	"github.com/cohort-bridge/cohort/dataplane/processors"
+	"github.com/cohort-bridge/cohort/dataplane/webhook"
 )
 
 // plugins lists the protocols and processors that this binary has.
@@ -14,5 +17,8 @@ func plugins() []dataplane.Plugin {
 		mqtt.Transport(),
 		nats.Transport(),
 		amqp.Transport(),
+		http.Transport(),
+		webhook.Transport(),
+		mllp.Transport(),
 	)
 }

@@ -52,7 +52,7 @@ A flag wins over its variable, and both win over the config. Secrets have no fla
 	flags.StringSliceVar(&opts.Join, "join", nil, "peer `addresses` of a running cohort to enter, after 'cohort member add'")
 	flags.StringVar(&opts.AdminAddr, "admin-addr", "", "admin listener's `address` (default: http.admin_addr, :8080)")
 	flags.StringVar(&opts.MonitorAddr, "monitor-addr", "", "monitor listener's `address` (default: http.monitor_addr, :8081)")
-	flags.String("transport-addr", "", "`address` for transports that listen; MQTT does not, so it opens no port")
+	flags.StringVar(&opts.TransportAddr, "transport-addr", "", "`address` of HTTP receivers and senders, if there are any (default: http.transport_addr, :8082)")
 	flags.StringVar(&opts.PeerAddr, "peer-addr", "", "peer listener's `address` (default: this member's entry in --peers, or :8083)")
 	addCredentialsFlag(cmd, &opts)
 	flags.Var(&format, "log-format", "log as `text` or json, to standard error")

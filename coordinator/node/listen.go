@@ -40,6 +40,14 @@ func (n *Node) listen(name, addr string) (net.Listener, error) {
 	return listener, nil
 }
 
+// transportTLS is nil unless the transport listener is to be encrypted.
+func (n *Node) transportTLS() *tls.Config {
+	if !n.initial.HTTP.TransportTLS {
+		return nil
+	}
+	return n.certificate.tlsConfig()
+}
+
 // allowsOrigin follows the running config.
 func (n *Node) allowsOrigin(origin string) bool {
 	return origin != "" && slices.ContainsFunc(strings.Split(n.running.Load().HTTP.CORSOrigins, ","), func(allowed string) bool {

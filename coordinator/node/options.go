@@ -35,8 +35,8 @@ type Options struct {
 	// is not used once the data directory belongs to a cohort.
 	Join []string
 
-	// AdminAddr and MonitorAddr default to the config's.
-	AdminAddr, MonitorAddr string
+	// AdminAddr, MonitorAddr and TransportAddr default to the config's.
+	AdminAddr, MonitorAddr, TransportAddr string
 	// PeerAddr defaults to this member's entry in Peers, or else to :8083.
 	PeerAddr string
 
@@ -64,6 +64,9 @@ func (o Options) withDefaults() (Options, error) {
 			return o, fmt.Errorf("%s needs %d characters or more, with no space or line break at either end: "+
 				"make one with 'openssl rand -hex 24'", key.variable, config.MinAPIKeyLength)
 		}
+	}
+	if _, err := net.ResolveTCPAddr("tcp", o.TransportAddr); err != nil {
+		return o, explainListen("transport", o.TransportAddr, err) // now, since the port is opened only once a config uses it
 	}
 	o.Logger, o.LogLevel = cmp.Or(o.Logger, slog.Default()), cmp.Or(o.LogLevel, new(slog.LevelVar))
 	var err error

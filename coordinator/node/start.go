@@ -188,6 +188,7 @@ func (n *Node) openMember(network peer.Network, peerAddr string, seed coordinato
 	n.opened.Store(n.member)
 	n.onStop("close the log", n.member.Close)
 	n.plane, err = dataplane.New(dataplane.Options{
+		TransportAddr: cmp.Or(n.opts.TransportAddr, n.initial.HTTP.TransportAddr), TransportTLS: n.transportTLS(),
 		CredentialsDir: n.opts.CredentialsDir,
 		MemberID:       n.opts.MemberID, DataDir: n.opts.DataDir, Plugins: n.builder.plugins, DeadLetters: deadLetters{n.store}, Logger: n.log,
 		Outbox:    outbox{n.store.Outbox()},

@@ -126,6 +126,7 @@ type HTTP struct {
 	AdminAddr     string            `yaml:"admin_addr" default:":8080" doc:"The admin listener."`
 	MonitorAddr   string            `yaml:"monitor_addr" default:":8081" doc:"The monitor listener."`
 	TransportAddr string            `yaml:"transport_addr" default:":8082" doc:"The listener of HTTP receivers and senders."`
+	TransportTLS  bool              `yaml:"transport_tls" doc:"Encrypt that listener too, with tls_cert_file."`
 	AdminAPIKey   string            `yaml:"admin_api_key" secret:"true" doc:"The admin key named admin; 16 characters or more."`
 	AdminAPIKeys  map[string]string `yaml:"admin_api_keys" secret:"true" doc:"Admin keys by name; the name is the actor in the audit log."`
 	MonitorAPIKey string            `yaml:"monitor_api_key" secret:"true" doc:"A key for the monitor API alone; admin keys work there too."`

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -192,6 +193,7 @@ func RestartRequired(before, after *Config) []string {
 	note("http.admin_addr", before.HTTP.AdminAddr, after.HTTP.AdminAddr)
 	note("http.monitor_addr", before.HTTP.MonitorAddr, after.HTTP.MonitorAddr)
 	note("http.transport_addr", before.HTTP.TransportAddr, after.HTTP.TransportAddr)
+	note("http.transport_tls", strconv.FormatBool(before.HTTP.TransportTLS), strconv.FormatBool(after.HTTP.TransportTLS))
 	note("http.tls_cert_file", before.HTTP.TLSCertFile, after.HTTP.TLSCertFile)
 	note("http.tls_key_file", before.HTTP.TLSKeyFile, after.HTTP.TLSKeyFile)
 	return paths

@@ -94,6 +94,8 @@ func (h *HTTP) validate(c *Checker) {
 	}
 	switch {
 	case c.Unresolved("tls_cert_file") || c.Unresolved("tls_key_file"):
+	case h.TransportTLS && h.TLSCertFile+h.TLSKeyFile == "":
+		c.Errorf("transport_tls", "this needs a certificate; set tls_cert_file and tls_key_file")
 	case h.TLSCertFile != "" && h.TLSKeyFile == "":
 		c.Errorf("tls_cert_file", "a certificate needs its key; set tls_key_file")
 	case h.TLSCertFile == "" && h.TLSKeyFile != "":

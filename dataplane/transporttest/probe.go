@@ -19,6 +19,8 @@ type Probe struct {
 	// Acked counts the offered messages that have been settled.
 	Acked atomic.Int64
 
+	unwrap func([]byte) []byte
+
 	mu       sync.Mutex
 	inlet    dataplane.Inlet
 	received []Message
@@ -98,6 +100,9 @@ func (e probeEnd) Send(batch []*dataplane.Dispatch) error {
 			continue
 		}
 		m := Message{Payload: d.Message.Payload}
+		if e.probe.unwrap != nil {
+			m.Payload = e.probe.unwrap(m.Payload)
+		}
 		for _, h := range d.Message.Headers {
 			if m.Headers == nil {
 				m.Headers = map[string]string{}

@@ -48,7 +48,9 @@ type rig struct {
 
 func newRig(t *testing.T, s Subject, side Side) rig {
 	probe := new(Probe)
-	return rig{Bridge: planetest.New(t, s.Transport, probe.Transport()), t: t, probe: probe, side: side}
+	bridge := planetest.New(t, s.Transport, probe.Transport())
+	bridge.Reopen(func(o *dataplane.Options) { o.TransportAddr = side.TransportAddr })
+	return rig{Bridge: bridge, t: t, probe: probe, side: side}
 }
 
 func (r *rig) serve() *dataplane.Plan { return r.Serve(r.document(r.side, "")) }

@@ -19,7 +19,7 @@ func newSourceRig(t *testing.T, s Subject) *sourceRig {
 	source := s.Source(t)
 	r := &sourceRig{newRig(t, s, source.Side), make(chan Message, 4096)}
 	r.document = func(s Side, route string) string { return Document(s, Side{}, "out", route) }
-	r.received = r.probe.Received
+	r.received, r.probe.unwrap = r.probe.Received, source.Unwrap
 	var producer sync.WaitGroup
 	producer.Go(func() {
 		for m := range r.outgoing {

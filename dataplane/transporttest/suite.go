@@ -38,6 +38,8 @@ type Side struct {
 	Denied *Side
 	// Link lies between the bridge and the server. It is nil when the bridge listens.
 	Link *proxy.Proxy
+	// TransportAddr is where the bridge listens for HTTP, if it does.
+	TransportAddr string
 }
 
 // Source is where a receiver gets messages.
@@ -45,6 +47,8 @@ type Source struct {
 	Side
 	// Publish returns nil once the producer may forget the message. After an error it is called again.
 	Publish func(context.Context, Message) error
+	// Unwrap, if set, undoes what Publish adds to a payload to make it a message of the protocol.
+	Unwrap func([]byte) []byte
 }
 
 // Destination is where a sender puts messages.

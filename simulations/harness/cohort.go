@@ -103,7 +103,7 @@ func (c *Cohort) start(ctx context.Context) (err error) {
 
 func (c *Cohort) newMember(id string) (m *Member, err error) {
 	m = &Member{ID: id, cohort: c, DataDir: filepath.Join(c.Dir, id), LogFile: filepath.Join(c.Dir, id+".log")}
-	for _, addr := range []*string{&m.AdminAddr, &m.MonitorAddr, &m.PeerAddr} {
+	for _, addr := range []*string{&m.AdminAddr, &m.MonitorAddr, &m.PeerAddr, &m.TransportAddr} {
 		if *addr, err = ports.Reserve(); err != nil {
 			return nil, err
 		}

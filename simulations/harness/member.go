@@ -24,6 +24,7 @@ import (
 type Member struct {
 	ID                               string
 	AdminAddr, MonitorAddr, PeerAddr string
+	TransportAddr                    string
 	DataDir, LogFile                 string
 	// Admin calls this member alone.
 	Admin *client.Admin
@@ -97,7 +98,7 @@ func (m *Member) command() *exec.Cmd {
 	c := m.cohort
 	cmd := exec.Command(c.opts.Binary, "run", "--log-format", "json",
 		"--config", c.ConfigFile, "--data-dir", m.DataDir, "--member-id", m.ID,
-		"--admin-addr", m.AdminAddr, "--monitor-addr", m.MonitorAddr, "--peer-addr", m.PeerAddr)
+		"--admin-addr", m.AdminAddr, "--monitor-addr", m.MonitorAddr, "--peer-addr", m.PeerAddr, "--transport-addr", m.TransportAddr)
 	// Nothing is inherited, so the shell's settings for a real cohort cannot reach this one.
 	cmd.Env = append([]string{"COHORT_CLUSTER_SECRET=" + c.secret, "COHORT_ADMIN_API_KEY=" + c.AdminKey}, c.opts.Env[m.ID]...)
 	if !c.opts.Standalone {
