@@ -1,4 +1,4 @@
-.PHONY: dist docs build test race lint demo bench
+.PHONY: dist docs build test race lint demo simulate bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/cohort ./cmd/cohort
@@ -16,6 +16,9 @@ lint:
 
 demo: build
 	bin/cohort demo
+
+simulate: build
+	bin/cohort simulate $(or $(SIMULATEFLAGS),--all)
 
 bench: build
 	go run ./simulations/bench/cmd/bench -cohort bin/cohort $(BENCHFLAGS)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/simulations/broker"
+	"github.com/cohort-bridge/cohort/simulations/checker"
 	"github.com/cohort-bridge/cohort/simulations/harness"
 	"github.com/cohort-bridge/cohort/simulations/ports"
 	"github.com/cohort-bridge/cohort/simulations/story"
@@ -96,9 +97,9 @@ func (d *demo) play(ctx context.Context) error {
 		return err
 	}
 	return d.tell.Conclude(account,
-		story.Verdict{Promise: "the good change was confirmed", Violation: story.Ended(first, wire.Confirmed)},
-		story.Verdict{Promise: "the bad change was reverted", Violation: story.Ended(second, wire.Reverted)},
-		story.Verdict{Promise: "every member is back on the good config", Violation: serving},
+		checker.Verdict{Promise: "the good change was confirmed", Violation: story.Ended(first, wire.Confirmed)},
+		checker.Verdict{Promise: "the bad change was reverted", Violation: story.Ended(second, wire.Reverted)},
+		checker.Verdict{Promise: "every member is back on the good config", Violation: serving},
 	)
 }
 

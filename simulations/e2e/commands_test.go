@@ -9,13 +9,10 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
-	"github.com/cohort-bridge/cohort/simulations/broker"
 	"github.com/cohort-bridge/cohort/simulations/harness"
-	"github.com/cohort-bridge/cohort/simulations/scenario"
 )
 
 // nothingLost matches the row of counts: sent, delivered, lost.
@@ -126,36 +123,4 @@ func TestMembersDieWithTheDemo(t *testing.T) {
 	monitor := demo.expect("http://(.*)/metrics")[1]
 	must(t, demo.cmd.Process.Kill())
 	expectClosed(t, monitor)
-}
-
-func TestSimulate(t *testing.T) {
-	t.Parallel()
-	simulation := launch(t, "simulate", "coordinator-death-mid-window")
-	simulation.expect("kill -9 the coordinator, node-", "is the coordinator now", "REVERTED.*does not answer", "boots on version 1", nothingLost, "checks passed")
-	simulation.expectExit(0)
-}
-
-func TestScenariosNeedNoMosquitto(t *testing.T) {
-	t.Parallel()
-	for _, s := range scenario.All() {
-		must(t, s.Run(t.Context(), scenario.Options{Binary: binary(t), Broker: broker.Embedded, Out: t.Output()}))
-	}
-}
-
-func TestInterruptedSimulationCleansUp(t *testing.T) {
-	t.Parallel()
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP} {
-		simulation := launch(t, "simulate", "coordinator-death-mid-window")
-		simulation.expect("on trial$")
-		must(t, simulation.cmd.Process.Signal(signal))
-		simulation.expect("^cohort: .*signal")
-		simulation.expectExit(1)
-	}
-}
-
-func TestUnknownScenario(t *testing.T) {
-	t.Parallel()
-	simulation := launch(t, "simulate", "meteor")
-	simulation.expect(`no scenario is named "meteor"`, "coordinator-death-mid-window")
-	simulation.expectExit(2)
 }

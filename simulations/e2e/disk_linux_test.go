@@ -13,19 +13,12 @@ import (
 	"github.com/cohort-bridge/cohort/simulations/harness"
 )
 
-// failWrites has every write to a file fail in a member's process, until the returned function is called.
-func failWrites(t *testing.T, m *harness.Member) (heal func()) {
-	var limit unix.Rlimit
-	must(t, unix.Prlimit(m.PID(), unix.RLIMIT_FSIZE, nil, &limit))
-	must(t, unix.Prlimit(m.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}, nil))
-	return func() { must(t, unix.Prlimit(m.PID(), unix.RLIMIT_FSIZE, &limit, nil)) }
-}
-
 func TestFailingDiskFailsReadinessAndRecovers(t *testing.T) {
 	t.Parallel()
 	r := start(t, harness.RigOptions{})
 	sick := r.coordinator()
-	heal := failWrites(t, sick)
+	heal, err := sick.FailWrites()
+	must(t, err)
 	next := r.Bridge
 	next.Address, next.Window = harness.DestinationLevel+"/v2", 0
 	generation, err := harness.Post(t.Context(), r.Others(sick)[0].Admin, next.YAML())
@@ -39,7 +32,7 @@ func TestFailingDiskFailsReadinessAndRecovers(t *testing.T) {
 		t.Errorf("readiness answered %d %s, want 503 and the cause", resp.StatusCode, body)
 	}
 
-	heal()
+	must(t, heal())
 	r.expectOutcome(generation, wire.Committed)
 	r.expectServing(generation, next.Address)
 	must(t, sick.Restart())
@@ -52,9 +45,11 @@ func TestFullDisksStopAcks(t *testing.T) {
 	r := startOutbox(t, 0)
 	r.buildBacklog(100)
 	source := r.holder("source", func(s wire.Session) bool { return s.Ready })
-	var heals []func()
+	var heals []func() error
 	for _, m := range r.Members {
-		heals = append(heals, failWrites(t, m))
+		heal, err := m.FailWrites()
+		must(t, err)
+		heals = append(heals, heal)
 	}
 	r.send(50)
 	r.holder("source", func(s wire.Session) bool { return s.UnsettledCount == 50 })
@@ -71,7 +66,7 @@ func TestFullDisksStopAcks(t *testing.T) {
 	must(t, source.Kill())
 	for i, m := range r.Members {
 		if m != source {
-			heals[i]()
+			must(t, heals[i]())
 		}
 	}
 	must(t, source.Start())

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/simulations/checker"
 	"github.com/cohort-bridge/cohort/simulations/harness"
-	"github.com/cohort-bridge/cohort/simulations/scenario"
 )
 
 const (
@@ -86,7 +86,7 @@ func start(t *testing.T, opts harness.RigOptions) rig {
 	must(t, err)
 	t.Cleanup(func() {
 		history := r.Events()
-		for _, v := range scenario.Invariants(history) {
+		for _, v := range checker.CheckLogs(history) {
 			if v.Violation != nil {
 				t.Errorf("%s: %v", v.Promise, v.Violation)
 			}

@@ -25,7 +25,7 @@ func (c *Cohort) Await(ctx context.Context, what string, unmet func() error) err
 			return struct{}{}, backoff.Permanent(err)
 		}
 		return struct{}{}, unmet()
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(pollInterval)), backoff.WithMaxElapsedTime(Patience))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(pollInterval)), backoff.WithMaxElapsedTime(Patience+c.opts.ExtraPatience))
 	if err != nil {
 		return fmt.Errorf("wait for %s: %w", what, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/client"
 	"github.com/cohort-bridge/cohort/simulations/ports"
@@ -31,6 +32,8 @@ type Options struct {
 	Standalone bool
 	// ProxyPeers puts a proxy on every directed link between members.
 	ProxyPeers bool
+	// ExtraPatience lengthens each wait, for a config with long timeouts.
+	ExtraPatience time.Duration
 	// Observe, unless nil, is called with each event in turn. It must not call the harness.
 	Observe func(Event)
 }

@@ -57,6 +57,7 @@ type Event struct {
 	State      string    `json:"state"`
 	Cause      string    `json:"cause"`
 	Reason     string    `json:"reason"`
+	Window     string    `json:"window"`
 
 	Key        string    `json:"key"`
 	Token      uint64    `json:"token"`

@@ -6,9 +6,9 @@ import (
 	"io"
 	"strings"
 	"sync"
-	"text/tabwriter"
 	"time"
 
+	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/simulations/harness"
 )
@@ -72,6 +72,10 @@ func (s *Story) Observe(e harness.Event) {
 		s.Say(e.Member, "goes back to version %d: %s", e.Version, e.Reason)
 	case harness.Exited:
 		s.Say(e.Member, "is gone (%s)", e.Reason)
+	case harness.Elected:
+		if e.Group == coordinator.ControlLog {
+			s.Say(e.Member, "is the coordinator now")
+		}
 	case harness.Rollout:
 		s.tellRollout(e)
 	}
@@ -92,57 +96,7 @@ func (s *Story) tellRollout(e harness.Event) {
 }
 
 // Introduce says what a rig consists of.
-func (s *Story) Introduce(rig *harness.Rig, coordinator *harness.Member, rate int) {
-	s.Say("cohort", "%d processes are connected to %s; %s is the coordinator", len(rig.Members), rig.Broker.Kind, coordinator.ID)
+func (s *Story) Introduce(rig *harness.Rig, leader *harness.Member, rate int) {
+	s.Say("cohort", "%d processes are connected to %s; %s is the coordinator", len(rig.Members), rig.Broker.Kind, leader.ID)
 	s.Say("traffic", "%d numbered messages a second go from %s to %s", rate, harness.SourceTopic, rig.Bridge.Address)
-}
-
-// Verdict is a promise and, if it was broken, how.
-type Verdict struct {
-	Promise   string
-	Violation error
-}
-
-// Conclude prints the counts and the verdicts, with two on the counts
-// themselves. It returns an error if any promise was broken.
-func (s *Story) Conclude(account harness.Account, verdicts ...Verdict) error {
-	var counts strings.Builder
-	table := tabwriter.NewWriter(&counts, 0, 0, 3, ' ', tabwriter.AlignRight)
-	fmt.Fprintf(table, "sent\tdelivered\tlost\tduplicates\tdead letters\tlongest pause\t\n%d\t%d\t%d\t%d\t%d\t%s\t\n",
-		account.Sent, account.Delivered, account.Lost, account.Duplicates, account.DeadLetters, account.LongestPause.Round(time.Millisecond))
-	_ = table.Flush() // writes to memory
-	s.Chapter("Result")
-	s.Print("%s\n", &counts)
-
-	verdicts = append(verdicts,
-		Verdict{"every message that the broker accepted was delivered", Unless(account.Sent > 0 && account.Lost == 0, "%d of %d arrived", account.Delivered, account.Sent)},
-		Verdict{"no message was dead-lettered", Unless(account.DeadLetters == 0, "%d were", account.DeadLetters)},
-	)
-	broken := 0
-	for _, v := range verdicts {
-		if v.Violation == nil {
-			s.Print("   ok    %s\n", v.Promise)
-			continue
-		}
-		broken++
-		s.Print("   FAIL  %s: %v\n", v.Promise, v.Violation)
-	}
-	if broken > 0 {
-		return fmt.Errorf("%d of %d checks failed", broken, len(verdicts))
-	}
-	s.Print("\nAll %d checks passed.\n", len(verdicts))
-	return nil
-}
-
-// Unless returns a violation unless a promise was kept.
-func Unless(kept bool, format string, args ...any) error {
-	if kept {
-		return nil
-	}
-	return fmt.Errorf(format, args...)
-}
-
-// Ended is the violation of a rollout that did not end as it should.
-func Ended(r wire.Rollout, want wire.State) error {
-	return Unless(r.State == want, "it was %s", strings.TrimSuffix(string(r.State)+": "+r.Reason, ": "))
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/simulations/checker"
 	"github.com/cohort-bridge/cohort/simulations/harness"
 	"github.com/cohort-bridge/cohort/simulations/traffic"
 )
@@ -23,7 +24,7 @@ func TestABrokenPromiseFailsTheStory(t *testing.T) {
 		{harness.Account{}, wire.Reverted, "0 of 0 arrived"},
 	} {
 		var out strings.Builder
-		err := New(&out).Conclude(c.account, Verdict{"it reverted", Ended(wire.Rollout{State: c.outcome}, wire.Reverted)})
+		err := New(&out).Conclude(c.account, checker.Verdict{Promise: "it reverted", Violation: Ended(wire.Rollout{State: c.outcome}, wire.Reverted)})
 		if (err != nil) != (c.fails != "") || !strings.Contains(out.String(), c.fails) {
 			t.Errorf("want the failure %q, got %v:\n%s", c.fails, err, &out)
 		}

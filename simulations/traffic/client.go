@@ -29,6 +29,8 @@ type Client struct {
 	broker  *broker.Broker
 	id      string
 	filters []string
+	// handle, unless nil, takes each message in place of received.
+	handle func(Received)
 
 	mu       sync.Mutex
 	paho     *paho.Client
@@ -37,7 +39,12 @@ type Client struct {
 
 // Dial connects with whatever the broker demands, and subscribes to the filters.
 func Dial(ctx context.Context, b *broker.Broker, filters ...string) (*Client, error) {
-	c := &Client{broker: b, id: "traffic-" + rand.Text()[:8], filters: filters}
+	return Tap(ctx, b, nil, filters...)
+}
+
+// Tap is Dial for a long run: the client hands each message over, in order, and keeps none.
+func Tap(ctx context.Context, b *broker.Broker, handle func(Received), filters ...string) (*Client, error) {
+	c := &Client{broker: b, id: "traffic-" + rand.Text()[:8], filters: filters, handle: handle}
 	return c, c.Reconnect(ctx)
 }
 
@@ -85,6 +92,10 @@ func (c *Client) dial(ctx context.Context) (net.Conn, error) {
 }
 
 func (c *Client) keep(r paho.PublishReceived) (bool, error) {
+	if c.handle != nil {
+		c.handle(Received{r.Packet, time.Now()})
+		return true, nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.received = append(c.received, Received{r.Packet, time.Now()})

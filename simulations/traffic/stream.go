@@ -18,6 +18,8 @@ type Stream struct {
 	Topic  string
 	// Size pads each payload to that many bytes.
 	Size int
+	// Compose, unless nil, makes the message with a number. Topic and Size are then not used.
+	Compose func(number int) *paho.Publish
 
 	mu sync.Mutex
 	// accepted has an entry for each number tried.
@@ -31,8 +33,7 @@ func (s *Stream) Send(ctx context.Context, count int) error {
 		n := len(s.accepted)
 		s.accepted = append(s.accepted, false)
 		s.mu.Unlock()
-		payload := fmt.Appendf(nil, "%-*d", s.Size, n)
-		if err := s.Client.Publish(ctx, &paho.Publish{Topic: s.Topic, QoS: 1, Payload: payload}); err != nil {
+		if err := s.Client.Publish(ctx, s.message(n)); err != nil {
 			return err
 		}
 		s.mu.Lock()
@@ -40,6 +41,20 @@ func (s *Stream) Send(ctx context.Context, count int) error {
 		s.mu.Unlock()
 	}
 	return nil
+}
+
+func (s *Stream) message(number int) *paho.Publish {
+	if s.Compose != nil {
+		return s.Compose(number)
+	}
+	return &paho.Publish{Topic: s.Topic, QoS: 1, Payload: fmt.Appendf(nil, "%-*d", s.Size, number)}
+}
+
+// Accepted says, for each number tried so far, whether the broker accepted it.
+func (s *Stream) Accepted() []bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.accepted)
 }
 
 // Start publishes at a steady rate, through any outage of the broker, until stop is called.
@@ -88,9 +103,7 @@ func (s *Stream) Tally(collectors ...*Client) Tally {
 		arrivals = append(arrivals, c.Received()...)
 	}
 	slices.SortStableFunc(arrivals, func(a, b Received) int { return a.At.Compare(b.At) })
-	s.mu.Lock()
-	accepted := slices.Clone(s.accepted)
-	s.mu.Unlock()
+	accepted := s.Accepted()
 
 	var t Tally
 	var last time.Time

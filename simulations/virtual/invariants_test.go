@@ -8,7 +8,7 @@ import (
 
 	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/rollout"
-	"github.com/cohort-bridge/cohort/simulations/scenario"
+	"github.com/cohort-bridge/cohort/simulations/checker"
 )
 
 // freshness is how old a member's answer may be when a trial is confirmed.
@@ -36,7 +36,7 @@ func (h *history) violations() (all []error) {
 			all = append(all, fmt.Errorf("%s: %w", invariant.promise, err))
 		}
 	}
-	for _, v := range scenario.Invariants(h.events) {
+	for _, v := range checker.CheckLogs(h.events) {
 		if v.Violation != nil {
 			all = append(all, fmt.Errorf("%s: %w", v.Promise, v.Violation))
 		}

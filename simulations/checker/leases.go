@@ -1,4 +1,4 @@
-package scenario
+package checker
 
 import (
 	"cmp"
@@ -23,7 +23,9 @@ func oneHolder(history harness.Events) error {
 		if last.Token == next.Token {
 			return fmt.Errorf("%s and %s both used token %d", last.Member, next.Member, next.Token)
 		}
-		if slices.ContainsFunc(history, func(e harness.Event) bool { return e.Token == last.Token && e.ValidUntil.After(next.Time) }) {
+		if slices.ContainsFunc(history, func(e harness.Event) bool {
+			return e.Key == last.Key && e.Token == last.Token && e.ValidUntil.After(next.Time)
+		}) {
 			return fmt.Errorf("%s took %q under token %d while %s held it under %d", next.Member, next.Key, next.Token, last.Member, last.Token)
 		}
 	}

@@ -1,0 +1,101 @@
+package workload
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/mqtt"
+	"github.com/cohort-bridge/cohort/dataplane/nats"
+	"github.com/cohort-bridge/cohort/dataplane/processors"
+)
+
+const theirs = `bridge:
+  id: plant
+  deployment_mode: clustered
+  log_level: error
+  cluster: {members: [private-1, private-2, private-3], confirm_window: 90s, confirm_hold: 5s, endpoints: {private-1: "private.invalid:1"}}
+http: {admin_api_key: private-key-of-16-chars, tls_cert_file: /private/cert, tls_key_file: /private/key}
+sessions:
+  - id: in
+    transport: mqtt
+    session_mode: exclusive
+    options:
+      credentials_uri: file://private
+      session: &common
+        broker_url: tls://private.invalid:8883
+        client_id: "in-${SITE}"
+        username: private-user
+        password: ${file:/private/password}
+        tls: {ca_cert_file: /private/ca}
+        keep_alive: 7
+  - {id: back, transport: mqtt, session_mode: exclusive, options: {session: {<<: *common, client_id: back}}}
+  - {id: out, transport: mqtt, options: {session: {broker_urls: ["${PRIVATE_URL}", "ws://private.invalid/x"], client_id: out, client_id_suffix: hostname}}}
+receivers: [{id: r, session_id: in, topics: [{topic: "größe/+/#", qos: 1}, {topic: "$SYS/#", qos: 1}]}]
+senders: [{id: s, session_id: out}, {id: back, session_id: back}]
+bindings: [{id: b, sender_id: s, address: "to/{region}/{match.1}", options: {token: private}}]
+processors: [{id: p, type: headers, options: {set: {token: "${file:/run/token}", literal: "$${KEPT}"}}}]
+routes: [{id: forward, receiver_id: r, bindings: [b], processors: [p], policy: {max_in_flight: 9}}]
+`
+
+func load(t *testing.T, text string) (*Workload, error) {
+	t.Helper()
+	registry, err := dataplane.NewRegistry(append(processors.All(), mqtt.Transport(), nats.Transport())...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Load("bridge.yaml", []byte(text), registry.Catalog())
+}
+
+func TestAConfigKeepsItsRoutesAndLosesItsHostsAndSecrets(t *testing.T) {
+	for _, text := range []string{theirs, "\ufeff" + strings.ReplaceAll(theirs, "\n", "\r\n")} {
+		w, err := load(t, text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		document, err := w.Document(Change{Label: 3, Window: w.Window})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if lower := strings.ToLower(string(document)); strings.Contains(lower, "private") || strings.Contains(lower, "file:") {
+			t.Errorf("something private is left:\n%s", document)
+		}
+		for _, want := range []string{"keep_alive: 7", "max_in_flight: 9", "in-sample", "$${KEPT}", "log_level: info", "confirm_window: 1m30s"} {
+			if !strings.Contains(string(document), want) {
+				t.Errorf("%q is missing:\n%s", want, document)
+			}
+		}
+		if !slices.Equal(w.Brokers, []Broker{{Source: true, Destination: true}, {Destination: true}}) || w.Hold != 5*time.Second ||
+			!slices.Equal(w.Sources, []Source{{Route: "forward", Topic: "größe/sample/sample", Exclusive: true}}) {
+			t.Errorf("got brokers %v, sources %v and a hold of %s", w.Brokers, w.Sources, w.Hold)
+		}
+	}
+}
+
+func TestAMessageIsKnownByItsPayloadOrItsHeaders(t *testing.T) {
+	w, err := load(t, theirs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := w.Message(0, 12)
+	byPayload, _ := w.Identify(m.Payload, nil)
+	byHeaders, _ := w.Identify([]byte("{}"), m.Properties.User)
+	if _, stranger := w.Identify([]byte("simulated-9-1"), nil); byPayload.Number != 12 || byHeaders.Number != 12 || stranger || m.Properties.User.Get("region") == "" {
+		t.Errorf("got %+v, %+v and %t from %+v", byPayload, byHeaders, stranger, m)
+	}
+}
+
+func TestWhatCannotBeSimulatedIsRefused(t *testing.T) {
+	for want, edit := range map[string][2]string{
+		"no stand-in for nats": {"sessions:\n", "sessions:\n  - {id: n, transport: nats, options: {session: {broker_url: \"nats://private.invalid\"}}}\n"},
+		"bridge.yaml:19":       {"keep_alive", "keepalive"},
+		"${SECONDS}":           {"keep_alive: 7", "keep_alive: ${SECONDS}"},
+		"no route":             {"größe", "$größe"},
+	} {
+		if _, err := load(t, strings.Replace(theirs, edit[0], edit[1], 1)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want an error with %q, got %v", want, err)
+		}
+	}
+}
