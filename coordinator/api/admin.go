@@ -71,8 +71,8 @@ func (a admin) configEndpoints() []endpoint {
 	return []endpoint{
 		{method: "GET", path: "/status", action: "cohort.status", handler: a.status, polled: true},
 		{method: "GET", path: "/config", action: "config.read", handler: a.onceStarted(a.getConfig)},
-		{method: "POST", path: "/config", action: "config.apply", handler: a.onceStarted(a.postConfig)},
-		{method: "POST", path: "/config/rollback", action: "config.rollback", handler: a.onceStarted(a.rollBack)},
+		{method: "POST", path: "/config", action: "config.apply", handler: a.onceStarted(a.postConfig), readsQuery: true},
+		{method: "POST", path: "/config/rollback", action: "config.rollback", handler: a.onceStarted(a.rollBack), readsQuery: true},
 	}
 }
 

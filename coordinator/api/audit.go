@@ -89,7 +89,7 @@ func (a admin) audited(e endpoint) http.Handler {
 				event.Write(r.Context(), a.Logger)
 			}
 		}()
-		e.handler(recorder, r.WithContext(context.WithValue(r.Context(), auditContextKey{}, event)))
+		e.strictly(recorder, r.WithContext(context.WithValue(r.Context(), auditContextKey{}, event)))
 		ended = outcomeOf(recorder.status())
 	})
 }

@@ -7,6 +7,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxBodyBytes is the limit of a JSON request.
@@ -31,6 +34,7 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request) (request T, ok bool
 	if !ok {
 		return request, false
 	}
+	body, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), body) // neither decoder fails
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&request)

@@ -29,8 +29,8 @@ type Bridge interface {
 func (a admin) bridgeEndpoints() []endpoint {
 	return []endpoint{
 		{method: "GET", path: "/bridge", action: "bridge.status", handler: a.describeBridge},
-		{method: "POST", path: "/bridge/start", action: "bridge.start", handler: a.onceStarted(a.startBridge)},
-		{method: "POST", path: "/bridge/stop", action: "bridge.stop", handler: a.onceStarted(a.stopBridge)},
+		{method: "POST", path: "/bridge/start", action: "bridge.start", handler: a.onceStarted(a.startBridge), bodiless: true},
+		{method: "POST", path: "/bridge/stop", action: "bridge.stop", handler: a.onceStarted(a.stopBridge), bodiless: true},
 		{method: "GET", path: "/routes", action: "route.list", handler: a.onceStarted(a.listRoutes)},
 		{method: "POST", path: "/routes/{routeID}/inject", action: "route.inject", handler: a.onceStarted(a.inject)},
 	}

@@ -21,6 +21,23 @@ type endpoint struct {
 	// polled marks a read that programs repeat and that shows no config or
 	// payload. Its successes are audited only at the debug level.
 	polled bool
+	// readsQuery marks a write that takes parameters, and bodiless one that takes no body.
+	readsQuery, bodiless bool
+}
+
+// strictly refuses what a write would not read: a filter or a dry_run that was
+// ignored would change more than the caller meant.
+func (e endpoint) strictly(w http.ResponseWriter, r *http.Request) {
+	if e.method != http.MethodGet && !e.readsQuery && r.URL.RawQuery != "" {
+		refuse(w, http.StatusBadRequest, "this call takes no parameters in its URL, so nothing was done")
+		return
+	}
+	if e.bodiless {
+		if _, ok := readJSON[struct{}](w, r); !ok {
+			return
+		}
+	}
+	e.handler(w, r)
 }
 
 func (a admin) endpoints() []endpoint {

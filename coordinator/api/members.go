@@ -41,7 +41,7 @@ func (a admin) memberEndpoints() []endpoint {
 	return []endpoint{
 		{method: "GET", path: "/members", action: "member.list", handler: a.onceStarted(a.listMembers), polled: true},
 		{method: "POST", path: "/members", action: "member.add", handler: a.onceStarted(a.addMember)},
-		{method: "DELETE", path: "/members/{id}", action: "member.remove", handler: a.onceStarted(a.removeMember)},
+		{method: "DELETE", path: "/members/{id}", action: "member.remove", handler: a.onceStarted(a.removeMember), bodiless: true},
 		{method: "GET", path: "/backup", action: "cohort.backup", handler: a.onceStarted(a.backup)},
 	}
 }

@@ -139,6 +139,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/Throttled"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /api/v1/admin/config/transactions:
@@ -186,8 +187,10 @@ paths:
       parameters: [{$ref: "#/components/parameters/Transaction"}]
       responses:
         "200": {description: It is rolled_back, content: {application/json: {schema: {$ref: "#/components/schemas/Done"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/Throttled"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /api/v1/admin/config/transactions/{txnID}/commit:
@@ -204,6 +207,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/Invalid"}
         "429": {$ref: "#/components/responses/Throttled"}
         "500": {description: It was aborted or reverted, content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Commit"}, {$ref: "#/components/schemas/Error"}]}}}}
@@ -222,7 +226,9 @@ paths:
       summary: Start this member's data plane again
       responses:
         "200": {description: It is started, content: {application/json: {schema: {$ref: "#/components/schemas/Done"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/Throttled"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /api/v1/admin/bridge/stop:
@@ -231,7 +237,9 @@ paths:
       summary: Stop this member's data plane and hand its sessions over
       responses:
         "200": {description: It is stopped, content: {application/json: {schema: {$ref: "#/components/schemas/Done"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/Throttled"}
         "500": {$ref: "#/components/responses/Failed"}
         "503": {$ref: "#/components/responses/Unavailable"}
@@ -406,6 +414,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/Throttled"}
         "503": {$ref: "#/components/responses/Unavailable"}
 

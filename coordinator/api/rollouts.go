@@ -30,7 +30,7 @@ func (a admin) rolloutEndpoints() []endpoint {
 		{method: "GET", path: "/rollouts", action: "rollout.list", handler: a.onceStarted(a.listRollouts), polled: true},
 		{method: "GET", path: "/rollouts/{generation}", action: "rollout.read", handler: a.onceStarted(a.getRollout), polled: true, scope: ScopeRollout},
 		{method: "GET", path: "/rollouts/{generation}/changes", action: "rollout.changes", handler: a.onceStarted(a.getChanges)},
-		{method: "POST", path: "/rollouts/{generation}/revert", action: "rollout.revert", handler: a.onceStarted(a.revertRollout)},
+		{method: "POST", path: "/rollouts/{generation}/revert", action: "rollout.revert", handler: a.onceStarted(a.revertRollout), bodiless: true},
 	}
 }
 

@@ -44,8 +44,8 @@ func (a admin) transactionEndpoints() []endpoint {
 		{method: "POST", path: all, action: "config.txn.create", handler: a.onceStarted(a.openTransaction)},
 		{method: "GET", path: one, action: "config.txn.get", handler: a.onceStarted(a.getTransaction)},
 		{method: "PATCH", path: one, action: "config.txn.patch", handler: a.onceStarted(a.patchTransaction)},
-		{method: "POST", path: one + "/commit", action: "config.txn.commit", handler: a.onceStarted(a.commitTransaction)},
-		{method: "DELETE", path: one, action: "config.txn.rollback", handler: a.onceStarted(a.discardTransaction)},
+		{method: "POST", path: one + "/commit", action: "config.txn.commit", handler: a.onceStarted(a.commitTransaction), readsQuery: true, bodiless: true},
+		{method: "DELETE", path: one, action: "config.txn.rollback", handler: a.onceStarted(a.discardTransaction), bodiless: true},
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cohort-bridge/cohort/coordinator/api/apitest"
 	"github.com/cohort-bridge/cohort/coordinator/api/client"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/coordinator/node"
@@ -50,6 +51,22 @@ func TestRefusedPostsChangeNothing(t *testing.T) {
 	if history, err := m.admin.Rollouts(t.Context()); err != nil || len(history) != 1 {
 		t.Errorf("rollouts: %+v, %v", history, err)
 	}
+}
+
+func TestWritesRefuseWhatTheyWouldIgnore(t *testing.T) {
+	t.Parallel()
+	m := newMember(t, named("n")).start().booted()
+	for _, operation := range apitest.Operations(t) {
+		path := strings.TrimPrefix(pathParameter.ReplaceAllString(operation.Path, "1"), wire.AdminPath)
+		if operation.Method != "GET" {
+			m.expect(operation.Method+" "+path+"?member=b", "", 400, "parameter")
+		}
+		if operation.Method != "GET" && operation.Method != "PATCH" && path != "/config" {
+			m.expect(operation.Method+" "+path, `{"dry_run": true}`, 400, "unknown field")
+		}
+	}
+	m.expect("GET /bridge", "", 200, `"running":true`)
+	m.expect("POST /bridge/stop", "{}", 200)
 }
 
 func TestWhatOneMemberLacksAbortsUnderItsName(t *testing.T) {

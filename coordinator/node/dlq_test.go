@@ -156,7 +156,11 @@ func TestDLQDeletes(t *testing.T) {
 		b.expect("POST /dlq/"+call, strings.Repeat(" ", 1<<20+1), 413)
 		b.expect("GET /dlq/"+call, "", 405)
 	}
+	b.expect("POST /dlq/purge?route_id=side", `{"confirm_purge_all": true}`, 400)
 	b.expect("GET /dlq", "", 200, `"count":9`)
+	for _, saved := range []string{"\ufeff{\"ids\": [\"x\"]}\r\n", "\xff\xfe" + strings.Join(strings.Split(`{"ids": ["x"]}`, ""), "\x00") + "\x00"} {
+		b.expect("POST /dlq/delete", saved, 200, `{"deleted":0}`)
+	}
 
 	b.expect("POST /dlq/delete", withIDs("", ids[0], ids[0], "unknown", ""), 200, `{"deleted":1}`)
 	b.expect("POST /dlq/delete-by-filter", `{"route_id": "side", "limit": 2}`, 200, `{"deleted":2}`)

@@ -52,7 +52,7 @@ func Parse(name string, data []byte) (*Document, error) {
 	}
 	switch {
 	case root.absent():
-		return nil, Problems{{File: name, Message: "the document is empty; it needs at least bridge.id"}}
+		return nil, Problems{{File: name, Message: "the document is empty; it must be a mapping with keys such as bridge and routes"}}
 	case root.kind != mapNode:
 		r.refuse(root.position, fmt.Sprintf("the document is %s; it must be a mapping with keys such as bridge and routes", root.kind))
 		return nil, r.problems.err()
