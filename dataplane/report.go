@@ -83,7 +83,8 @@ func (s *session) status(now time.Duration, standby bool, health map[string]rout
 		ReceiveWindow: in.traits.ReceiveWindow, Connects: state.connects, Recycles: state.recycles, Shed: in.shed,
 	}
 	budget := in.traits.MemoryBudget
-	status.MemoryFull = in.declining || in.starved || in.bytes > budget-budget/16
+	// An intake that stands down declines too, and stays so until it next connects.
+	status.MemoryFull = (in.declining || in.starved) && !in.closed || in.bytes > budget-budget/16
 	cause := state.lastError
 	for _, f := range in.feeds {
 		if !f.planned {

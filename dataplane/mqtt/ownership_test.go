@@ -76,6 +76,23 @@ func TestExclusiveSessionsFollowTheirLease(t *testing.T) {
 	f.expectAll()
 }
 
+func TestHandoverUnderTrafficLeavesNoFullMemory(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	f.Run(f.exclusive(settings{route: "session: {session_id: b, sender_id: out, step_down_grace: 200ms}"}), dataplane.Final)
+	f.grant(o, dataplane.Lease{Holder: "m", Token: 1})
+	f.AwaitReady()
+	// What it holds keeps it connected for the grace, in which it declines what arrives.
+	f.toB.Set(proxy.Faults{DropAcks: true})
+	defer f.stream.Start(500)()
+	f.awaitReceived(1)
+	f.grant(o, dataplane.Lease{Holder: "m", Token: 1, Recalled: true})
+	f.Await("it lets go", func() bool { return len(o.Leases()) == 0 })
+	if session := f.Session("a"); session.MemoryFull {
+		t.Errorf("a session that was handed over would keep its member unready: %+v", session)
+	}
+}
+
 func TestOwnerThatIsCutOffOffersItsLease(t *testing.T) {
 	f := newFixture(t, mosquitto, mosquitto)
 	o := f.join()
