@@ -2,7 +2,6 @@ package dataplane
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -70,12 +69,3 @@ func (p *Pattern) Capture(topic string, n int) string {
 
 // StartsWithWildcard reports whether the first level may be anything.
 func (p *Pattern) StartsWithWildcard() bool { return len(p.levels) == 0 || p.levels[0] == p.anyLevel }
-
-// Example is a topic that the pattern matches.
-func (p *Pattern) Example() string {
-	levels := slices.Clone(p.levels)
-	if p.rest {
-		levels = append(levels, p.anyLevel)
-	}
-	return strings.ReplaceAll(strings.Join(levels, p.separator), p.anyLevel, sampleValue)
-}

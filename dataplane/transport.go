@@ -95,10 +95,8 @@ type Subscription struct {
 	Key string
 	// QoS is zero for a stream that the peer never sends twice.
 	QoS byte
-	// Filter is nil for a stream whose messages may have any topic.
+	// Filter is nil for a stream whose messages may have any topic. Staging follows a Pattern to find loops.
 	Filter Filter
-	// Example, if set, is a topic that Filter matches. Staging follows it to find loops.
-	Example string
 	// Settings are the transport's own. A change to them subscribes again.
 	Settings config.Options
 }

@@ -137,7 +137,7 @@ func (e *endpoint) Subscriptions(r *config.Receiver) ([]dataplane.Subscription, 
 			return nil, fmt.Errorf("every member would get each message of %q: write it as %q, or make the session exclusive",
 				topic.Topic, sharePrefix+"cohort/"+topic.Topic)
 		}
-		subs[i] = dataplane.Subscription{Key: topic.Topic, QoS: byte(topic.QoS), Filter: f, Example: f.Example()}
+		subs[i] = dataplane.Subscription{Key: topic.Topic, QoS: byte(topic.QoS), Filter: f}
 	}
 	return subs, nil
 }

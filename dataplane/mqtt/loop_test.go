@@ -94,13 +94,65 @@ func TestTrailCopiedOntoANewMessageIsVoid(t *testing.T) {
 	}
 }
 
-func TestTrustedBridgeHeaders(t *testing.T) {
-	f := newFixture(t, mosquitto, mosquitto)
-	f.Serve(f.config(settings{route: "trust_bridge_headers: true"}))
-	f.publish(&paho.Publish{Topic: "in/x", QoS: 1, Properties: &paho.PublishProperties{User: paho.UserProperties{
-		{Key: "x-bridge.route-override", Value: "x"}, {Key: "X-Bridge.Correlation-ID", Value: "c"},
-	}}})
-	if got := f.awaitReceived(1)[0].Properties.User; got.Get("X-Bridge.Correlation-ID") != "c" || got.Get("x-bridge.route-override") != "" {
-		t.Errorf("got %v", got)
+func TestLoopsThatNoTrailCanStopAreRefused(t *testing.T) {
+	const same = "{mqtt.topic}"
+	brokers := []*broker.Broker{{Addr: "127.0.0.1:1"}, {Addr: "127.0.0.1:2"}, {Addr: "127.0.0.1:3"}}
+	bridge := planetest.New(t, mqtt.Transport())
+	for name, c := range map[string]struct {
+		hops []hop
+		ring string
+	}{
+		"both ways":             {[]hop{{0, 1, "t/#", same}, {1, 0, "t/#", same}}, "r0 -> r1 -> r0"},
+		"ring of three":         {[]hop{{0, 1, "t/#", same}, {1, 2, "t/#", same}, {2, 0, "$share/g/t/+", same}}, "r0 -> r1 -> r2 -> r0"},
+		"growing topic":         {[]hop{{0, 0, "t/#", "t/copy/{match.rest}"}}, "r0 -> r0"},
+		"fixed addresses":       {[]hop{{0, 1, "a", "b"}, {1, 0, "b", "a"}}, "r0 -> r1 -> r0"},
+		"filters that cross":    {[]hop{{0, 1, "site/+/temp", same}, {1, 0, "site/oslo/+", same}}, "r0 -> r1 -> r0"},
+		"crossing in the rest":  {[]hop{{0, 1, "a/+/#", same}, {1, 0, "+/b/c/d", same}}, "r0 -> r1 -> r0"},
+		"part of a level":       {[]hop{{0, 1, "a/+/+", "dev-{match.1}/{match.2}"}, {1, 0, "dev-7/+", "a/{match.1}/z"}}, "r0 -> r1 -> r0"},
+		"address from a header": {[]hop{{0, 0, "t/in/#", "{to}"}}, "r0 -> r0"},
+		"parent of a filter":    {[]hop{{0, 1, "+/b/#", same}, {1, 0, "a/+", same}}, "r1 -> r0 -> r1"},
+		"one topic of many":     {[]hop{{0, 0, "a/+", "{match.1}/a"}}, "r0 -> r0"},
+		"the broker's own":      {[]hop{{0, 1, "$x/#", same}, {1, 0, "$x/#", same}}, "r0 -> r1 -> r0"},
+
+		"one way":           {hops: []hop{{0, 1, "#", same}}},
+		"disjoint":          {hops: []hop{{0, 1, "up/#", same}, {1, 0, "down/#", same}}},
+		"other depths":      {hops: []hop{{0, 1, "a/+", same}, {1, 0, "a/+/c", same}}},
+		"other last levels": {hops: []hop{{0, 1, "+/state", same}, {1, 0, "+/set", same}}},
+		"chain":             {hops: []hop{{0, 1, "t/#", "u/{match.rest}"}, {1, 0, "u/#", "v/{match.rest}"}}},
+		"shrinking topic":   {hops: []hop{{0, 0, "x/#", "{match.rest}"}}},
+		"header in a level": {hops: []hop{{0, 0, "t/#", "out-{to}/{match.rest}"}}},
+		"statistics":        {hops: []hop{{0, 1, "#", same}, {1, 0, "$SYS/#", "sys/{match.rest}"}}},
+		"ring elsewhere":    {hops: []hop{{0, 1, "t/#", same}, {1, 2, "t/#", same}, {2, 1, "t/#", same}}},
+	} {
+		document := mesh("bridge", brokers, c.hops...)
+		if _, err := bridge.Build(document); err != nil {
+			t.Errorf("%s, on MQTT 5: %v", name, err)
+		}
+		_, err := bridge.Build(strings.Replace(document, "client_id:", v311+", client_id:", 1))
+		if (err == nil) != (c.ring == "") || err != nil && !strings.Contains(err.Error(), c.ring) {
+			t.Errorf("%s, with the first broker on 3.1.1: %v", name, err)
+		}
+	}
+}
+
+func TestBridgeHeadersSteerOnlyARouteThatTrustsThem(t *testing.T) {
+	sent := paho.UserProperties{
+		{Key: "x-bridge.route-override", Value: "x"}, {Key: "X-Bridge.Correlation-ID", Value: "c"}, {Key: "k", Value: "v"}, {Key: "x-bridge.tenant-id", Value: "acme"},
+	}
+	for trust, want := range map[string]struct {
+		topic   string
+		headers paho.UserProperties
+	}{"true": {"out/acme", sent[1:]}, "false": {"out/x", sent[2:3]}} {
+		t.Run(trust, func(t *testing.T) {
+			f := newFixture(t, mosquitto, mosquitto)
+			route := "trust_bridge_headers: " + trust + ", resolver: {type: header_map, header_key: x-bridge.tenant-id, header_map: {acme: own}, default_binding: out}"
+			f.Serve(strings.NewReplacer("bindings: [out]", "bindings: [out, own]",
+				"bindings: [{", `bindings: [{id: own, sender_id: out, address: "out/{x-bridge.tenant-id}"}, {`).Replace(f.config(settings{route: route})))
+			f.publish(&paho.Publish{Topic: "in/x", QoS: 1, Properties: &paho.PublishProperties{User: sent}})
+			got := f.awaitReceived(1)[0]
+			if beforeTrail := got.Properties.User[:len(got.Properties.User)-1]; got.Topic != want.topic || !slices.Equal(beforeTrail, want.headers) {
+				t.Errorf("got %v at %s", got.Properties.User, got.Topic)
+			}
+		})
 	}
 }

@@ -95,7 +95,7 @@ func (e *endpoint) Subscriptions(r *config.Receiver) ([]dataplane.Subscription, 
 			return nil, fmt.Errorf("filter %q: %w", topic.Topic, err)
 		}
 		c := &consumer{*options, fmt.Sprintf("%s-%07x", prefix, dataplane.TagOf(topic.Topic)), topic.Topic}
-		subs[i] = dataplane.Subscription{Key: options.Receiver.Stream + "/" + c.Name, QoS: 1, Filter: filter, Example: filter.Example(), Settings: c}
+		subs[i] = dataplane.Subscription{Key: options.Receiver.Stream + "/" + c.Name, QoS: 1, Filter: filter, Settings: c}
 	}
 	return subs, nil
 }
