@@ -231,6 +231,16 @@ func (o *outlet) overdue(now time.Time) error {
 	return nil
 }
 
+// unansweredFor is how long the connection has had a dispatch, and zero if it has not.
+func (o *outlet) unansweredFor(d *Dispatch, now time.Duration) time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if d.state.Load() != dispatchSent {
+		return 0
+	}
+	return now - d.sentAt
+}
+
 // sweep forgets dispatches that were taken back, which a dead destination would otherwise keep for ever.
 func (o *outlet) sweep() {
 	o.mu.Lock()

@@ -162,6 +162,26 @@ func TestUnansweredMessageBlocksConvergence(t *testing.T) {
 	})
 }
 
+func TestSilentDestinationDoomsATrialWhateverTheRate(t *testing.T) {
+	for name, policy := range map[string]string{"by default": "", "with reconnects": "policy: {send_timeout: 100ms}"} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.c.setAnswer(answerAll(errSilence))
+			base := f.Serve(document(path{}))
+			f.Run(document(path{to: "c", extra: policy}), dataplane.Trial)
+			f.Await("the route has moved", func() bool { return f.Convergence().Converged })
+			f.a.publish("t", 0, 1, 0)
+			f.Await("it is doomed", func() bool { return f.Convergence().Doomed })
+			if reason := f.Convergence().Reason; !strings.Contains(reason, `session "c" has left a message unanswered`) {
+				t.Error(reason)
+			}
+			f.Swap(base, dataplane.Final)
+			f.awaitAcked()
+			f.expectOnce(f.b.got(), 1)
+		})
+	}
+}
+
 func TestConfirmingDeadLettersWhatTheTrialHeld(t *testing.T) {
 	f := newFixture(t)
 	f.Serve(document(path{}))

@@ -13,6 +13,8 @@ const (
 	trialStall = 250 * time.Millisecond
 	// minPendingLimit keeps a very short confirm_hold from failing messages that are merely in flight.
 	minPendingLimit = time.Second
+	// A destination that is silent for this many pending limits is broken, not slow.
+	silentLimits = 3
 )
 
 // trial judges a plan that may yet be reverted.
@@ -209,6 +211,23 @@ func (t *trial) judgeLane(l *lane, oldest *delivery, now, pendingLimit time.Dura
 	crowded := window > 0 && 2*(held+1) >= window && held > 0 || 2*(in.bytes-before.bytes) >= in.traits.MemoryBudget
 	if crowded && !in.traits.patient && (failing || stalled) {
 		note(&found.doom, "route %q holds messages that fill half of its source's window: %s", id, cause)
+	}
+	if stalled && l.onTrial() {
+		judgeSilence(l, oldest, now, silentLimits*pendingLimit, found)
+	}
+}
+
+// judgeSilence ends a trial that has stopped a route too quiet to fill its source's window.
+func judgeSilence(l *lane, oldest *delivery, now, limit time.Duration, found *findings) {
+	for x := oldest.dispatches; x != nil; x = x.sibling {
+		if x.closed || x.binding == nil {
+			continue
+		}
+		// Its send_timeout remakes the connection, and the wait begins again.
+		if patience := min(limit, x.binding.timeout); x.outlet.unansweredFor(x, now) >= patience {
+			e, _ := l.destinations[x.binding.index].state()
+			note(&found.doom, "route %q is stalled: session %q has left a message unanswered for %s", l.route.name, e.name, patience)
+		}
 	}
 }
 
