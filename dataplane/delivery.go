@@ -79,6 +79,8 @@ type Dispatch struct {
 	// failure is set while the dispatch waits for a retry or for a trial's outcome.
 	failure  *Failure
 	attempts int
+	// spent is the time that its attempts and the pauses between them took, which leaves outages out.
+	spent time.Duration
 	// sendable is true once it has an address.
 	sendable bool
 	closed   bool

@@ -120,7 +120,10 @@ func (l *lane) fail(x *Dispatch, failure *Failure) {
 	if !failure.intended() {
 		l.counters.lastError.Store(failure)
 	}
-	x.attempts++
+	failedAt := uptime()
+	if x.attempts++; failure.retryable() {
+		x.spent += failedAt - x.sentAt
+	}
 	hold := l.onTrial() && !failure.intended() && x.delivery.arrival.injection() == nil
 	retry := failure.retryable() && (hold || l.mayRetry(x))
 	if !retry && !hold {
@@ -130,11 +133,12 @@ func (l *lane) fail(x *Dispatch, failure *Failure) {
 	// The outlet may still refer to x, so a fresh dispatch does the waiting.
 	waiting := x.delivery.newDispatch(x.Message, x.binding)
 	waiting.Address, waiting.sendable, waiting.attempts, waiting.failure = x.Address, x.sendable, x.attempts, failure
+	waiting.spent = x.spent
 	l.failing++
 	l.close(x)
 	l.intake.session.plane.poke.raise()
 	if retry {
-		time.AfterFunc(retryDelay(l.route.policy.Backoff, x.attempts), func() { l.retry(waiting) })
+		time.AfterFunc(retryDelay(l.route.policy.Backoff, x.attempts), func() { l.retry(waiting, failedAt) })
 	}
 }
 
@@ -145,11 +149,11 @@ func (l *lane) onTrial() bool {
 
 func (l *lane) mayRetry(x *Dispatch) bool {
 	policy := &l.route.policy
+	attemptsLeft := policy.MaxReplayAttempts == 0 || x.attempts < policy.MaxReplayAttempts
 	if l.route.drains {
-		return x.attempts < policy.MaxReplayAttempts || uptime()-x.delivery.since < policy.ReplayBudget
+		return attemptsLeft || x.spent < policy.ReplayBudget
 	}
-	return x.attempts < policy.MaxReplayAttempts && uptime()-x.delivery.since < policy.SendRetryBudget &&
-		!l.intake.crowdedBehind(x.delivery.arrival.position)
+	return attemptsLeft && x.spent < policy.SendRetryBudget && !l.intake.crowdedBehind(x.delivery.arrival.position)
 }
 
 func retryDelay(b config.Backoff, attempts int) time.Duration {
@@ -157,10 +161,11 @@ func retryDelay(b config.Backoff, attempts int) time.Duration {
 	return time.Duration(delay * (1 + b.Jitter*(2*rand.Float64()-1)))
 }
 
-func (l *lane) retry(x *Dispatch) {
+func (l *lane) retry(x *Dispatch, failedAt time.Duration) {
 	l.intake.mu.Lock()
 	defer l.intake.unlock()
 	if !x.closed {
+		x.spent += uptime() - failedAt
 		l.resend(x)
 	}
 }

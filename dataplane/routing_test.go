@@ -107,6 +107,36 @@ func TestResolvers(t *testing.T) {
 	}
 }
 
+func TestRulesWithEveryOperator(t *testing.T) {
+	f := newFixture(t)
+	for _, c := range []struct{ condition, meets, misses string }{
+		{"eq, value: 7", "7.0", "8"},
+		{`eq, value: "007"`, `"007"`, `"7"`},
+		{"eq, value: 2027-01-04", `"2027-01-04"`, `"2027"`},
+		{"eq, value: on", `"on"`, "true"},
+		{"ne, value: a", `"b"`, `"a"`},
+		{"prefix, value: ab", `"abc"`, `"cab"`},
+		{"contains, value: b", `["a","b"]`, `["ab"]`},
+		{`regex, value: '^\d+$'`, `"12"`, `"12a"`},
+		{"gt, value: 1.5", "2", "1.5"},
+		{"gte, value: -1", "-1", "-2"},
+		{"lt, value: 1e3", "999", "1000"},
+		{"lte, value: 9007199254740992", "9007199254740992", "9007199254740993"},
+		{"exists", "null", ""},
+		{"exists, value: false", "", "0"},
+		{"in, value: [a, 2]", "2", `"b"`},
+	} {
+		f.Serve(document(path{to: "b,c", extra: "resolver: {type: rules, default_binding: r-b, rules: [{binding_id: r-c, match: [{field: '$[0]', operator: " + c.condition + "}]}]}"}))
+		for value, want := range map[string]*peer{c.meets: f.c, c.misses: f.b} {
+			before, total := len(want.got()), len(f.b.got())+len(f.c.got())
+			err := f.inject(dataplane.Injection{Message: dataplane.Message{Payload: []byte("[" + value + "]")}})
+			if err != nil || len(want.got()) != before+1 || len(f.b.got())+len(f.c.got()) != total+1 {
+				t.Errorf("%s sent [%s] the wrong way: %v", c.condition, value, err)
+			}
+		}
+	}
+}
+
 func TestInject(t *testing.T) {
 	f := newFixture(t)
 	f.Serve(document(path{to: "b,c"}))
