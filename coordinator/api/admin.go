@@ -58,6 +58,7 @@ type Options struct {
 	Roster       Roster
 	Backups      Backups
 	Observer     Observer
+	Reporters    Reporters
 	Keys         Keyring
 	Tally        *Tally
 	// AllowsOrigin, unless nil, says which sites' pages may call.

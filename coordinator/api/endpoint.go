@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/cohort-bridge/cohort/coordinator/api/console"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 )
 
@@ -49,6 +50,7 @@ func (a admin) endpoints() []endpoint {
 		a.bridgeEndpoints(),
 		a.dlqEndpoints(),
 		a.memberEndpoints(),
+		a.cohortEndpoints(),
 	)
 }
 
@@ -60,5 +62,6 @@ func NewAdminServer(opts Options) *http.Server {
 	for _, e := range a.endpoints() {
 		mux.Handle(e.method+" "+wire.AdminPath+e.path, guard.require(cmp.Or(e.scope, ScopeAdmin), a.audited(e)))
 	}
+	console.Register(mux)
 	return newServer(mux, opts)
 }

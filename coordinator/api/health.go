@@ -143,12 +143,18 @@ func (s Snapshot) deepHealth() wire.DeepHealth {
 	}
 }
 
+// configFaults leaves out the quorum and the sessions, which are not this member's alone.
+func (s Snapshot) configFaults() []string {
+	faults := []string{s.Member.Fault, s.FileProblem}
+	if s.Phase == Starting {
+		faults = append(faults, s.startingReason())
+	}
+	return slices.DeleteFunc(faults, func(fault string) bool { return fault == "" })
+}
+
 func (s Snapshot) configWatch() wire.ConfigWatch {
-	reasons := []string{s.Member.Fault, s.FileProblem}
-	switch {
-	case s.Phase == Starting:
-		reasons = append(reasons, s.startingReason())
-	case !s.Member.Quorum:
+	reasons := s.configFaults()
+	if s.Phase != Starting && !s.Member.Quorum {
 		reasons = append(reasons, "no quorum: routes keep running, but the config cannot change and dead letters wait")
 	}
 	if s.running() && s.Member.Standing != coordinator.Trial {
@@ -158,7 +164,7 @@ func (s Snapshot) configWatch() wire.ConfigWatch {
 			}
 		}
 	}
-	reason := strings.Join(slices.DeleteFunc(reasons, func(r string) bool { return r == "" }), "; ")
+	reason := strings.Join(reasons, "; ")
 	watch := wire.ConfigWatch{
 		Degraded:           reason != "",
 		Reason:             reason,

@@ -25,6 +25,14 @@ paths:
         "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "429": {$ref: "#/components/responses/Throttled"}
+  /api/v1/admin/cohort:
+    get:
+      operationId: getCohort
+      summary: Every member's health. One that does not answer within a second is unreachable
+      responses:
+        "200": {description: The cohort, content: {application/json: {schema: {$ref: "#/components/schemas/Cohort"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/Throttled"}
   /api/v1/admin/config:
     get:
       operationId: getConfig
@@ -704,6 +712,30 @@ components:
         confirmed_version: {type: integer}
         dead_letters: {type: integer}
         health: {$ref: "#/components/schemas/DeepHealth"}
+    Cohort:
+      type: object
+      required: [bridge_id, member_id, time, coordinator, quorum, confirmed_version, dead_letters, members]
+      properties:
+        bridge_id: {type: string}
+        member_id: {type: string, description: The member that answered}
+        time: {type: string, format: date-time, description: Its clock when it asked the others}
+        coordinator: {type: string, description: Empty while there is none}
+        quorum: {type: boolean}
+        confirmed_version: {type: integer}
+        dead_letters: {type: integer}
+        rollout: {$ref: "#/components/schemas/Rollout"}
+        members:
+          type: array
+          items:
+            type: object
+            required: [id, reachable]
+            properties:
+              id: {type: string}
+              address: {type: string, description: Its peer port}
+              reachable: {type: boolean}
+              problem: {type: string, description: Why it is not reachable}
+              faults: {type: array, items: {type: string}, description: What keeps it from running the config that it should}
+              health: {$ref: "#/components/schemas/DeepHealth"}
 
     Verdict:
       type: object

@@ -91,7 +91,7 @@ func (m *member) untilAudited(log *recordedLog, action string) (found auditLine)
 
 var pathParameter = regexp.MustCompile(`\{\w+\}`)
 
-func TestWithoutAKeyOnlyProbesAndMetricsAnswer(t *testing.T) {
+func TestOfTheAPIOnlyProbesAndMetricsAnswerWithoutAKey(t *testing.T) {
 	t.Parallel()
 	const monitorKey = "monitor-key-0123456789"
 	m := newMember(t, named("n"))

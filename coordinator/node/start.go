@@ -74,6 +74,9 @@ func (n *Node) open() (err error) {
 	servers := api.Options{Configs: n.file.admission, Rollouts: n.member, Roster: n.member, Backups: n, Observer: observer{n}, Keys: &n.keys, Logger: n.log}
 	servers.AllowsOrigin, servers.Tally = n.allowsOrigin, api.NewTally()
 	servers.Transactions, servers.Bridge, servers.DeadLetters = transactions{n.file.admission}, bridge{n}, n.store
+	if servers.Reporters, err = n.openReporters(network); err != nil {
+		return err
+	}
 	n.serve("monitor", api.NewMonitorServer(servers), monitorListener)
 	n.serve("admin", api.NewAdminServer(servers), adminListener)
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cohort-bridge/cohort/coordinator/api/console"
 	"github.com/cohort-bridge/cohort/simulations/harness"
 )
 
@@ -34,6 +35,8 @@ func (d *demo) keep(ctx context.Context, binary string) error {
 	rig.SetRate(keepRate)
 	first := rig.Members[0]
 	d.tell.Chapter("Your turn: the cohort runs, with %d messages a second, until Ctrl-C", keepRate)
+	// Not on the first member, which the user is invited to kill.
+	d.tell.Print("The console is at http://%s%s and its key is in %s\n", rig.Members[1].AdminAddr, console.Path, filepath.Join(rig.Dir, "env"))
 	d.tell.Print(`The broker is at %s. In another terminal:
 
    cd %s && . ./env
