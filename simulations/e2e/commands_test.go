@@ -101,6 +101,7 @@ func TestDemo(t *testing.T) {
 func TestDemoKeepsRunningForItsCommands(t *testing.T) {
 	t.Parallel()
 	demo := launch(t, "demo", "--keep")
+	demo.expect(`console is at http://127.0.0.1:\d+/console/`)
 	enter := demo.expect("cd .*")[0]
 	for _, c := range [][2]string{{".* status", "version 2 confirmed"}, {".* apply good.yaml", "version 4 is serving"}} {
 		line := enter + " && " + demo.expect(c[0])[0]

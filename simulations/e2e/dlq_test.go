@@ -17,12 +17,12 @@ import (
 	"github.com/cohort-bridge/cohort/simulations/harness"
 )
 
-// burying is a config whose exclusive session makes a dead letter of all that is published to "in".
+// burying is a config whose exclusive session makes a dead letter of all that is published to "in" or below.
 func burying(mqtt *broker.Broker, name string) []byte {
 	return fmt.Appendf(nil, `
 bridge: {id: test, instance_id: %s, deployment_mode: clustered, cluster: {rollout: coordinated, members: [a, b, c]}}
 sessions: [{id: mqtt, transport: mqtt, session_mode: exclusive, options: {session: {broker_url: %q, client_id: bridge}}}]
-receivers: [{id: in, session_id: mqtt, topics: [{topic: in, qos: 1}]}]
+receivers: [{id: in, session_id: mqtt, topics: [{topic: "in/#", qos: 1}]}]
 senders: [{id: out, session_id: mqtt}]
 bindings: [{id: broken, sender_id: out, address: "out/{absent}"}, {id: sound, sender_id: out, address: out}]
 routes: [{id: main, receiver_id: in, bindings: [broken, sound]}]
