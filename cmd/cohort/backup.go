@@ -1,9 +1,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
@@ -21,10 +21,17 @@ func newBackupCommand() *cobra.Command {
 		Long: `Save the config history, dead letters and outbox while the cohort runs. The file
 appears only once it is whole and checked. It holds payloads, and any secret that
 a config spells out, so only its owner can read it.`,
-		Example: "  cohort backup cohort.backup --addr node-a:8080,node-b:8080",
-		Args:    cobra.ExactArgs(1),
+		Example:           "  cohort backup cohort.backup --addr node-a:8080,node-b:8080",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(anyFiles),
 	}
+	confirm := newConfirmation(cmd)
 	target.attach(cmd, func(admin *client.Admin, args []string) error {
+		if _, err := os.Lstat(args[0]); err == nil {
+			if err := confirm.ask("overwrite " + args[0]); err != nil {
+				return err
+			}
+		}
 		saved := struct {
 			File  string `json:"file"`
 			Bytes int64  `json:"bytes"`
@@ -46,15 +53,10 @@ a config spells out, so only its owner can read it.`,
 		if err == nil {
 			err = file.CloseAtomicallyReplace()
 		}
-		out := plainText{cmd.OutOrStdout()}
-		switch {
-		case err != nil:
+		if err != nil {
 			return fmt.Errorf("back up to %s: %w", saved.File, err)
-		case target.json:
-			return printJSON(out, saved)
 		}
-		fmt.Fprintf(out, "saved %d bytes to %s\n", saved.Bytes, saved.File)
-		return nil
+		return printResult(cmd, saved, saying("saved %d bytes to %s", saved.Bytes, saved.File))
 	})
 	return cmd
 }
@@ -67,32 +69,34 @@ func newRestoreCommand() *cobra.Command {
 		Long: `Fill an empty data directory from a backup, as the only member of a new cohort.
 Run it on one host, when the old cohort is gone. To replace one member of a
 running cohort, use 'cohort member' instead.`,
-		Example: "  cohort restore cohort.backup --data-dir /var/lib/cohort --member-id node-a",
-		Args:    cobra.ExactArgs(1),
+		Example:           "  cohort restore cohort.backup --data-dir /var/lib/cohort --member-id node-a",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(anyFiles),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			made, err := node.Restore(args[0], dataDir, memberID)
-			if err == nil {
-				printRefounded(plainText{cmd.OutOrStdout()}, made)
+			if err != nil {
+				return err
 			}
-			return err
+			return printRefounded(cmd, made)
 		},
 	}
 	cmd.Flags().StringVar(&dataDir, "data-dir", defaultDataDir, "the empty `directory` to fill")
 	cmd.Flags().StringVar(&memberID, "member-id", "", "the new member's `id` (default: the host name)")
 	bindEnvironment(cmd.Flags())
+	addJSONFlag(cmd)
 	return cmd
 }
 
 func newRecoverCommand() *cobra.Command {
 	var dataDir string
-	var confirmed bool
+	var confirm *confirmation
 	cmd := &cobra.Command{
 		Use:   "recover",
 		Short: "Make a stopped member a cohort of one, when the quorum is lost for good",
 		Long: `Make a stopped member the only member of a new cohort, with all that its logs hold.
 What only the others had stored is lost, and their data directories are shut out.
 
-Without --yes it only shows where the logs end. Stop every survivor, compare them,
+It shows where the logs end before it asks. Stop every survivor, compare them,
 and recover the one with the highest term and then index.`,
 		Example: "  cohort recover --data-dir /var/lib/cohort --yes",
 		Args:    cobra.NoArgs,
@@ -102,27 +106,27 @@ and recover the one with the highest term and then index.`,
 				return err
 			}
 			defer survivor.Close()
-			out := plainText{cmd.OutOrStdout()}
-			fmt.Fprintf(out, "member %s\ncontrol log:  term %d, index %d\nmessages log: term %d, index %d\n",
+			fmt.Fprintf(narration(cmd), "member %s\ncontrol log:  term %d, index %d\nmessages log: term %d, index %d\n",
 				survivor.MemberID, survivor.Control.Term, survivor.Control.Index, survivor.Messages.Term, survivor.Messages.Index)
-			if !confirmed {
-				return errors.New("nothing was changed: if a majority of the members is lost for good, and no survivor's logs are longer, add --yes")
+			if err := confirm.ask("shut the other members out, which is right only if a majority is lost for good and no survivor's logs are longer"); err != nil {
+				return err
 			}
 			made, err := survivor.Recover()
-			if err == nil {
-				printRefounded(out, made)
+			if err != nil {
+				return err
 			}
-			return err
+			return printRefounded(cmd, made)
 		},
 	}
 	cmd.Flags().StringVar(&dataDir, "data-dir", defaultDataDir, "the stopped member's `directory`")
 	bindEnvironment(cmd.Flags())
-	cmd.Flags().BoolVar(&confirmed, "yes", false, "rewrite the directory, which cannot be undone")
+	addJSONFlag(cmd)
+	confirm = newConfirmation(cmd)
 	return cmd
 }
 
-func printRefounded(out io.Writer, made node.Refounded) {
-	fmt.Fprintf(out, "%s is now a cohort of one, on config version %d.\n"+
+func printRefounded(cmd *cobra.Command, made node.Refounded) error {
+	return printResult(cmd, made, saying("%s is now a cohort of one, on config version %d.\n"+
 		"Start it with 'cohort run'. Then bring in each other member, on an empty data\n"+
-		"directory, with 'cohort member add' and 'cohort run --join'.\n", made.MemberID, made.ConfigVersion)
+		"directory, with 'cohort member add' and 'cohort run --join'.", made.MemberID, made.ConfigVersion))
 }

@@ -169,7 +169,7 @@ func TestApplyAndStatus(t *testing.T) {
 
 	s.expect("apply bridge.yaml", 0, "unchanged")
 	s.write("next.yaml", "bridge: {id: test, instance_id: next}")
-	s.expect("apply next.yaml --dry-run", 0, "bridge.instance_id", "nothing was changed")
+	s.expect("apply next.yaml --dry-run", 0, `instance_id: "" -> next`, "Plan against version 1")
 	s.expect("apply next.yaml --if-version 5", 1, "version 1 is the confirmed one")
 	s.expect("apply next.yaml", 0, "version 2 is serving")
 	s.write("typo.yaml", "bridge: {id: test, log_levl: debug}")
@@ -185,12 +185,13 @@ func TestApplyAndStatus(t *testing.T) {
 	if outcome.State != wire.Reverted || status.Health.ConfigWatch.RunningVersion != 2 {
 		t.Errorf("got %+v and %+v", outcome, status)
 	}
+	s.expect("status --wait 30s", 0)
 	s.expect("status", 0, "solo (coordinator)", "NOT READY", "version 2 running", "4 by admin: reverted")
 	newShell(t, "COHORT_ADMIN_API_KEY=wrong-key-0123456789").expect("status --addr "+addr, 1, "refused the admin key from COHORT_ADMIN_API_KEY")
 
 	must(t, member.Process.Kill())
 	member.exitCode()
-	s.expect("status", 1, addr, "--addr")
+	s.expect("status", 3, addr, "--addr")
 }
 
 func TestApplyOutlivesItsMember(t *testing.T) {

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 )
 
 // confirmation holds the flag of a command that cannot be undone.
@@ -30,7 +28,7 @@ func (c *confirmation) ask(action string) error {
 		return nil
 	}
 	if !isTerminal(c.cmd.InOrStdin()) {
-		return fmt.Errorf("this would %s: pass --yes to confirm", action)
+		return fmt.Errorf("this would %s: pass --yes to confirm; nothing was changed", action)
 	}
 	fmt.Fprintf(plainText{c.cmd.ErrOrStderr()}, "This will %s. Continue? [y/N] ", action)
 	answers := make(chan string, 1)
@@ -47,9 +45,4 @@ func (c *confirmation) ask(action string) error {
 	case <-c.cmd.Context().Done():
 		return context.Cause(c.cmd.Context())
 	}
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

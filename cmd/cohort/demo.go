@@ -21,7 +21,8 @@ func newDemoCommand() *cobra.Command {
 		Long: `Start an embedded broker and three member processes on loopback, send steady
 traffic, and apply a good change and then a bad one. Needs nothing installed, and
 removes what it made. Exits 1 if a message is lost or a rollout ends wrongly.`,
-		Args: cobra.NoArgs,
+		Example: "  cohort demo --keep",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withOwnCohort(cmd, func(ctx context.Context, binary string, out io.Writer) error {
 				return demo.Run(ctx, demo.Options{Binary: binary, Keep: keep, Out: out})

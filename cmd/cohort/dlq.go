@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 	"unicode/utf8"
 
@@ -15,18 +14,12 @@ import (
 
 	"github.com/cohort-bridge/cohort/coordinator/api/client"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/dataplane"
 )
 
 func newDLQCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "dlq",
-		Short:   "List, inspect, redrive and delete dead letters",
-		Example: "  cohort dlq list --route orders --since 1h",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newDLQListCommand(), newDLQShowCommand(), newDLQRedriveCommand(), newDLQDeleteCommand(), newDLQPurgeCommand())
-	return cmd
+	return newFamily("dlq", "List, inspect, redrive and delete dead letters",
+		newDLQListCommand(), newDLQShowCommand(), newDLQRedriveCommand(), newDLQDeleteCommand(), newDLQPurgeCommand())
 }
 
 // moment is a flag that holds an RFC 3339 time, and also takes an age.
@@ -58,12 +51,15 @@ func (n *filterName) Set(text string) error {
 	return nil
 }
 
-func addFilterFlags(cmd *cobra.Command, filter *wire.DeadLetterFilter) {
+func addFilterFlags(cmd *cobra.Command, target *remote, filter *wire.DeadLetterFilter) {
 	flags := cmd.Flags()
 	flags.Var((*filterName)(&filter.RouteID), "route", "only those of this route")
 	flags.Var((*filterName)(&filter.Category), "category", "only those of this category: rejected, retries_exhausted, expired, filtered or unrouted")
 	flags.Var((*moment)(&filter.Since), "since", "only those that failed at or after this RFC 3339 time, or within this age, such as 1h")
 	flags.Var((*moment)(&filter.Before), "before", "only those that failed before this RFC 3339 time, or longer ago than this age")
+	completeFlag(cmd, "route", target.completes(routeIDs))
+	completeFlag(cmd, "category", oneOf(dataplane.CategoryRejected, dataplane.CategoryExhausted,
+		dataplane.CategoryExpired, dataplane.CategoryFiltered, dataplane.CategoryUnrouted))
 }
 
 func newDLQListCommand() *cobra.Command {
@@ -90,7 +86,7 @@ func newDLQListCommand() *cobra.Command {
 			if limit > 0 {
 				entries = entries[:min(uint(len(entries)), limit-shown)]
 			}
-			if target.json {
+			if wantsJSON(cmd) {
 				err = printJSONLines(out, entries)
 			} else {
 				err = printDeadLetters(out, entries, shown == 0)
@@ -103,12 +99,12 @@ func newDLQListCommand() *cobra.Command {
 				return nil
 			}
 		}
-		if shown == 0 && !target.json {
+		if shown == 0 && !wantsJSON(cmd) {
 			fmt.Fprintln(notes, "no dead letters match")
 		}
 		return nil
 	})
-	addFilterFlags(cmd, &filter)
+	addFilterFlags(cmd, &target, &filter)
 	cmd.Flags().UintVar(&limit, "limit", 100, "list at most this `many`; 0 is all")
 	return cmd
 }
@@ -123,15 +119,15 @@ func printJSONLines(out io.Writer, entries []wire.DeadLetter) error {
 	return nil
 }
 
-func printDeadLetters(out io.Writer, entries []wire.DeadLetter, heading bool) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+func printDeadLetters(out plainText, entries []wire.DeadLetter, heading bool) error {
+	var t table
 	if heading && len(entries) > 0 {
-		printRow(table, "ID", "FAILED", "ROUTE", "CATEGORY", "SUBJECT", "ERROR")
+		t.row(bold, "ID", "FAILED", "ROUTE", "CATEGORY", "SUBJECT", "ERROR")
 	}
 	for _, e := range entries {
-		printRow(table, e.ID, e.FailedAt.Format(time.RFC3339), cmp.Or(e.RouteID, "-"), e.Category, fmt.Sprintf("%.80s", e.Subject), fmt.Sprintf("%.120s", e.LastError))
+		t.row(uncoloured, e.ID, e.FailedAt.Format(time.RFC3339), cmp.Or(e.RouteID, "-"), e.Category, fmt.Sprintf("%.80s", e.Subject), fmt.Sprintf("%.120s", e.LastError))
 	}
-	return table.Flush()
+	return t.print(out)
 }
 
 func newDLQShowCommand() *cobra.Command {
@@ -140,10 +136,11 @@ func newDLQShowCommand() *cobra.Command {
 		raw    bool
 	)
 	cmd := &cobra.Command{
-		Use:     "show ID",
-		Short:   "Show one dead letter with its headers and payload",
-		Example: "  cohort dlq show 7MZK3QJ5TXW2N6YB4HRDCVFAEL --payload > message.bin",
-		Args:    cobra.ExactArgs(1),
+		Use:               "show ID",
+		Short:             "Show one dead letter with its headers and payload",
+		Example:           "  cohort dlq show 7MZK3QJ5TXW2N6YB4HRDCVFAEL --payload > message.bin",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArgument(target.completes(oldestDeadLetters)),
 	}
 	target.attach(cmd, func(admin *client.Admin, args []string) error {
 		letter, err := admin.DeadLetter(cmd.Context(), args[0])
@@ -151,7 +148,7 @@ func newDLQShowCommand() *cobra.Command {
 		switch {
 		case err != nil:
 			return err
-		case target.json:
+		case wantsJSON(cmd):
 			return printJSON(out, letter)
 		case !raw:
 			return printDeadLetter(out, letter)
@@ -169,8 +166,8 @@ func newDLQShowCommand() *cobra.Command {
 	return cmd
 }
 
-func printDeadLetter(out io.Writer, l wire.DeadLetterDetail) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+func printDeadLetter(out plainText, l wire.DeadLetterDetail) error {
+	var t table
 	rows := [][2]string{
 		{"ID", l.ID}, {"Failed", fmt.Sprintf("%s, attempts: %d", l.FailedAt.Format(time.RFC3339), l.Attempts)},
 		{"Reason", fmt.Sprintf("%s (%s, %s)", l.Reason, l.Category, l.ErrorCode)}, {"Error", l.LastError},
@@ -183,10 +180,10 @@ func printDeadLetter(out io.Writer, l wire.DeadLetterDetail) error {
 	rows = append(rows, [2]string{"Payload", fmt.Sprintf("%d bytes", l.PayloadSize) + choose(l.Truncated, fmt.Sprintf(", TRUNCATED to %d", len(l.Payload)), "")})
 	for _, row := range rows {
 		if row[1] != "" {
-			printRow(table, row[0], row[1])
+			t.row(uncoloured, row[0], row[1])
 		}
 	}
-	if err := table.Flush(); err != nil {
+	if err := t.print(out); err != nil {
 		return err
 	}
 	payload := string(l.Payload)

@@ -24,7 +24,8 @@ type selection struct {
 }
 
 func (s *selection) addFlags() {
-	addFilterFlags(s.cmd, &s.filter)
+	addFilterFlags(s.cmd, &s.remote, &s.filter)
+	s.cmd.ValidArgsFunction = s.completes(oldestDeadLetters)
 	s.cmd.Flags().BoolVar(&s.all, "all", false, "every dead letter")
 	s.cmd.Args = func(_ *cobra.Command, ids []string) error {
 		ways := []bool{len(ids) > 0, s.filter != wire.DeadLetterFilter{}, s.all}
@@ -90,15 +91,10 @@ func (s *selection) each(admin *client.Admin, ids []string, size int, action str
 
 // report prints what was done, even if err cut it short.
 func report[Result any](s *selection, result Result, text string, changed bool, err error) error {
-	out := plainText{s.cmd.OutOrStdout()}
-	switch {
-	case err != nil && !changed:
-	case s.json:
-		return errors.Join(err, printJSON(out, result))
-	default:
-		fmt.Fprintln(out, text)
+	if err != nil && !changed {
+		return err
 	}
-	return err
+	return errors.Join(err, printResult(s.cmd, result, saying("%s", text)))
 }
 
 func newDLQRedriveCommand() *cobra.Command {
@@ -118,7 +114,7 @@ are delivered. An entry that fails is kept, and the command then exits 1.`,
 			result, err := admin.Redrive(cmd.Context(), request)
 			sum.Redriven, sum.Failed = sum.Redriven+result.Redriven, sum.Failed+result.Failed
 			for _, failure := range result.Errors {
-				if s.json {
+				if wantsJSON(cmd) {
 					sum.Errors = append(sum.Errors, failure)
 				} else {
 					printEach(plainText{cmd.ErrOrStderr()}, "", []string{failure.ID + ": " + failure.Error})
@@ -141,6 +137,7 @@ are delivered. An entry that fails is kept, and the command then exits 1.`,
 	s.addFlags()
 	cmd.Flags().Var((*filterName)(&request.RouteID), "to-route", "send through this route, not the one that failed")
 	cmd.Flags().Var((*filterName)(&request.BindingID), "to-binding", "send to this binding, not the one that failed")
+	completeFlag(cmd, "to-route", s.completes(routeIDs))
 	return cmd
 }
 

@@ -42,7 +42,8 @@ func newInjectCommand() *cobra.Command {
 		Short: "Send one message through a route",
 		Long: `Send one message through a route, as if its receiver had got it. Exits 0 once
 the message is delivered, and 1, with the reason, when it is not.`,
-		Example: `  cohort inject telemetry '{"celsius": 21}' --topic sensors/7/temperature -H source=test`,
+		Example:           `  cohort inject telemetry '{"celsius": 21}' --topic sensors/7/temperature -H source=test`,
+		ValidArgsFunction: firstArgument(target.completes(routeIDs)),
 		Args: cobra.MatchAll(cobra.RangeArgs(1, 2), func(_ *cobra.Command, args []string) error {
 			if len(args) == 2 && file != "" {
 				return errors.New("give a payload or --file, not both")
@@ -62,20 +63,16 @@ the message is delivered, and 1, with the reason, when it is not.`,
 			message.ID = &id
 		}
 		injected, err := admin.Inject(cmd.Context(), args[0], message)
-		out := plainText{cmd.OutOrStdout()}
-		if refusal, refused := errors.AsType[*client.Error](err); refused && target.json {
-			return errors.Join(err, printJSON(out, refusal.Body))
-		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return fmt.Errorf("inject into %q: %w", args[0], err)
-		case target.json:
-			return printJSON(out, injected)
-		case injected.Warning != "":
-			printEach(out, "warning: ", []string{injected.Warning})
 		}
-		fmt.Fprintln(out, "injected:", oneLine(injected.EnvelopeID))
-		return nil
+		return printResult(cmd, injected, func(out plainText) error {
+			if injected.Warning != "" {
+				out.line(yellow, "warning: %s", oneLine(injected.Warning))
+			}
+			out.line(uncoloured, "injected: %s", oneLine(injected.EnvelopeID))
+			return nil
+		})
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&message.Topic, "topic", "", "the `topic` that the message arrived on; by default its subject")

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -12,60 +11,35 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const (
-	exitFailure = 1
-	exitUsage   = 2
-	exitForced  = 2
-)
+func main() { os.Exit(execute(untilSignal(), newRootCommand())) }
 
-func main() {
+func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "cohort",
 		Short:         "A clustered message bridge that reverts a config that does not work",
+		Example:       "  cohort init tcp://edge:1883 'sensors/#' tcp://central:1883\n  cohort demo",
 		Version:       buildVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(
-		newRunCommand(),
-		newValidateCommand(),
-		newSchemaCommand(),
-		newApplyCommand(),
-		newStatusCommand(),
-		newDLQCommand(),
-		newInjectCommand(),
-		newMemberCommand(),
-		newBackupCommand(),
-		newRestoreCommand(),
-		newRecoverCommand(),
-		newProbeCommand(),
-		newDemoCommand(),
-		newSimulateCommand(),
-		newVersionCommand(),
-	)
-	os.Exit(execute(untilSignal(), root))
-}
-
-// execute runs the command line and returns its exit code.
-func execute(ctx context.Context, root *cobra.Command) int {
-	// Whatever fails before a command's own work starts is a usage error.
-	started := false
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(applyEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		started = err == nil
-		return err
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
 	}
-	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil {
-		return 0
-	}
-	stderr := plainText{root.ErrOrStderr()}
-	fmt.Fprintln(stderr, "cohort:", err)
-	if started {
-		return exitFailure
-	}
-	fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
-	return exitUsage
+	group("Write a config:", newInitCommand(), newValidateCommand(), newTestCommand(), newSchemaCommand())
+	group("Run a member:", newRunCommand(), newProbeCommand())
+	group("Change a running cohort:", newPlanCommand(), newApplyCommand(), newRevertCommand(), newRollbackCommand(), newMemberCommand())
+	group("Look at it:", newStatusCommand(), newHistoryCommand(), newConfigCommand())
+	group("Handle messages:", newDLQCommand(), newInjectCommand())
+	group("Survive a loss:", newBackupCommand(), newRestoreCommand(), newRecoverCommand())
+	group("See it work:", newDemoCommand(), newSimulateCommand())
+	root.AddCommand(newVersionCommand())
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	completePathFlags(root)
+	return root
 }
 
 // untilSignal returns a context that the first SIGINT or SIGTERM ends. The

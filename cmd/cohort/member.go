@@ -3,9 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -14,14 +12,7 @@ import (
 )
 
 func newMemberCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "member",
-		Short: "List, add and remove the members of a running cohort",
-		Long:  "List, add and remove members: one at a time, and never during a rollout.",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	list := &cobra.Command{Use: "list", Short: "Show the roster, and who answers", Args: cobra.NoArgs}
+	list := &cobra.Command{Use: "list", Short: "Show the roster, and who answers", Example: "  cohort member list --addr node-a:8080", Args: cobra.NoArgs}
 	showingRoster(list, func(admin *client.Admin, _ []string) (wire.Members, string, error) {
 		members, err := admin.Members(list.Context())
 		return members, "", err
@@ -55,43 +46,44 @@ others drain and end its broker sessions. Refused if it would cost the quorum.`,
 		Example: "  cohort member remove node-c --addr node-a:8080",
 		Args:    cobra.ExactArgs(1),
 	}
-	showingRoster(remove, func(admin *client.Admin, args []string) (wire.Members, string, error) {
+	confirm := newConfirmation(remove)
+	target := showingRoster(remove, func(admin *client.Admin, args []string) (wire.Members, string, error) {
+		if err := confirm.ask("take " + oneLine(args[0]) + " out of the cohort, and its data directory out of use for good"); err != nil {
+			return wire.Members{}, "", err
+		}
 		members, err := admin.RemoveMember(remove.Context(), args[0])
 		return members, "Removed " + args[0] + ".\n", err
 	})
-	cmd.AddCommand(list, add, remove)
-	return cmd
+	remove.ValidArgsFunction = firstArgument(target.completes(memberIDs))
+	return newFamily("member", "List, add and remove members: one at a time, and never during a rollout", list, add, remove)
 }
 
 // showingRoster makes cmd print the roster that its call returns, and then the advice.
-func showingRoster(cmd *cobra.Command, run func(*client.Admin, []string) (_ wire.Members, advice string, _ error)) {
-	var target remote
+func showingRoster(cmd *cobra.Command, run func(*client.Admin, []string) (_ wire.Members, advice string, _ error)) *remote {
+	target := new(remote)
 	target.attach(cmd, func(admin *client.Admin, args []string) error {
 		members, advice, err := run(admin, args)
-		out := plainText{cmd.OutOrStdout()}
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case target.json:
-			return printJSON(out, members)
 		}
-		return printMembers(out, members, advice)
+		return printResult(cmd, members, func(out plainText) error { return printMembers(out, members, advice) })
 	})
+	return target
 }
 
-func printMembers(out io.Writer, members wire.Members, advice string) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "MEMBER\tPEER ADDRESS\tSTATE\tREACHABLE")
+func printMembers(out plainText, members wire.Members, advice string) error {
+	var t table
+	t.row(bold, "MEMBER", "PEER ADDRESS", "STATE", "REACHABLE")
 	for _, m := range members.Members {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", oneLine(m.ID), cmp.Or(oneLine(m.Address), "-"),
-			oneLine(m.State)+choose(m.Coordinator, ", coordinator", ""), choose(m.Reachable, "yes", "NO: "+oneLine(m.Problem)))
+		t.row(choose(m.Reachable, uncoloured, red), m.ID, cmp.Or(m.Address, "-"),
+			m.State+choose(m.Coordinator, ", coordinator", ""), choose(m.Reachable, "yes", "NO: "+m.Problem))
 	}
+	err := t.print(out)
 	// A change that went through had a quorum, even if a member that removed itself now has none.
-	if !members.Quorum && advice == "" {
-		advice = "NO QUORUM: a majority of the members must be up. If they are lost for good, see 'cohort recover --help'.\n"
-	}
 	if advice != "" {
-		fmt.Fprint(table, "\n"+advice)
+		fmt.Fprint(out, "\n"+advice)
+	} else if !members.Quorum {
+		out.line(red, "\nNO QUORUM: a majority of the members must be up. If they are lost for good, see 'cohort recover --help'.")
 	}
-	return table.Flush()
+	return err
 }

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/spf13/cobra"
 )
 
 // steering matches what a terminal obeys rather than shows: control
@@ -33,16 +35,39 @@ func oneLine(value string) string {
 	return strings.Join(strings.Fields(value), " ")
 }
 
-func printRow(table io.Writer, cells ...any) {
-	for i, cell := range cells {
-		fmt.Fprint(table, choose(i > 0, "\t", ""), oneLine(fmt.Sprint(cell)))
+func addJSONFlag(cmd *cobra.Command) { cmd.Flags().Bool("json", false, "print the result as JSON") }
+
+func wantsJSON(cmd *cobra.Command) bool {
+	on, _ := cmd.Flags().GetBool("json") // false without the flag
+	return on
+}
+
+// printResult prints a command's result, as JSON or for people.
+func printResult[Result any](cmd *cobra.Command, result Result, forPeople func(out plainText) error) error {
+	out := plainText{cmd.OutOrStdout()}
+	if wantsJSON(cmd) {
+		return printJSON(out, result)
 	}
-	fmt.Fprintln(table)
+	return forPeople(out)
+}
+
+// saying prints a result for people in one sentence or a few.
+func saying(format string, args ...any) func(plainText) error {
+	return func(out plainText) error {
+		_, err := fmt.Fprintf(out, format+"\n", args...)
+		return err
+	}
+}
+
+// narration is where a command tells of its progress, which must not mix with JSON.
+func narration(cmd *cobra.Command) plainText {
+	return plainText{choose(wantsJSON(cmd), cmd.ErrOrStderr(), cmd.OutOrStdout())}
 }
 
 func printJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
 
@@ -50,4 +75,11 @@ func printEach(w io.Writer, prefix string, lines []string) {
 	for _, line := range lines {
 		fmt.Fprintln(w, prefix+oneLine(line))
 	}
+}
+
+func choose[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
 }

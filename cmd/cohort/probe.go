@@ -45,6 +45,9 @@ second, so a member that is frozen gets a quick 503.`,
 	flags.Bool("check", false, "check once")
 	flags.Var(&p.level, "level", fmt.Sprintf("the level that --check needs: one of %v", wire.Levels()))
 	flags.StringVar(&p.listen, "listen", "", "serve probes at this loopback `address`")
+	addJSONFlag(cmd)
+	completeFlag(cmd, "level", oneOf(wire.Levels()...))
+	cmd.MarkFlagsMutuallyExclusive("json", "listen")
 	cmd.MarkFlagsOneRequired("check", "listen")
 	cmd.MarkFlagsMutuallyExclusive("check", "listen")
 	cmd.MarkFlagsMutuallyExclusive("level", "listen")
@@ -65,8 +68,7 @@ func (p *probe) run(cmd *cobra.Command) error {
 		if err := monitor.CheckLevel(cmd.Context(), p.memberID, wire.Level(p.level)); err != nil {
 			return err
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), "ok")
-		return nil
+		return printResult(cmd, wire.Done{Status: "ok"}, saying("ok"))
 	}
 	server, err := sidecar.Listen(p.listen)
 	if err != nil {

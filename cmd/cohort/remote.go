@@ -16,7 +16,6 @@ import (
 type remote struct {
 	addrs   []string
 	dataDir string
-	json    bool
 	trust   trust
 }
 
@@ -27,31 +26,40 @@ func (r *remote) attach(cmd *cobra.Command, run func(admin *client.Admin, args [
 	flags.StringVar(&r.dataDir, "data-dir", defaultDataDir, "`directory` that holds a generated admin key, when $"+adminKeyVariable+" is not set")
 	r.trust.addFlags(flags)
 	bindEnvironment(flags)
-	flags.BoolVar(&r.json, "json", false, "print the result as JSON")
+	addJSONFlag(cmd)
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		key, source, err := r.key()
+		admin, source, err := r.connect(r.addrs)
 		if err != nil {
 			return err
-		}
-		transport, err := r.trust.transport()
-		if err != nil {
-			return err
-		}
-		admin, err := client.NewAdmin(client.Options{Addrs: r.addrs, APIKey: key, Transport: transport})
-		if err != nil {
-			return fmt.Errorf("--addr: %w", err)
 		}
 		err = run(admin, args)
 		refusal, refused := errors.AsType[*client.Error](err)
 		switch {
 		case refused && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusTooManyRequests):
 			return fmt.Errorf("%s refused the admin key from %s: set %s to a key that the member has", refusal.Addr, source, adminKeyVariable)
-		case !refused && errors.Is(err, client.ErrUnavailable):
-			return fmt.Errorf("%w\nCheck that a member is running, and that --addr names its admin listener", err)
+		case errors.Is(err, client.ErrUnavailable):
+			return errors.Join(err, errUnavailable)
 		}
 		return err
 	}
+}
+
+// connect returns a client, and where its key came from.
+func (r *remote) connect(addrs []string) (_ *client.Admin, keySource string, _ error) {
+	key, keySource, err := r.key()
+	if err != nil {
+		return nil, "", err
+	}
+	transport, err := r.trust.transport()
+	if err != nil {
+		return nil, "", err
+	}
+	admin, err := client.NewAdmin(client.Options{Addrs: addrs, APIKey: key, Transport: transport})
+	if err != nil {
+		return nil, "", fmt.Errorf("--addr: %w", err)
+	}
+	return admin, keySource, nil
 }
 
 func (r *remote) key() (key, source string, err error) {

@@ -46,6 +46,9 @@ installed, and embedded ones otherwise. Exits 1 if a check fails.`,
 		Args: s.choose,
 		RunE: func(cmd *cobra.Command, _ []string) error { return withOwnCohort(cmd, s.run) },
 	}
+	for _, sc := range scenario.All() {
+		cmd.ValidArgs = append(cmd.ValidArgs, cobra.CompletionWithDesc(sc.Name, sc.Summary))
+	}
 	flags := cmd.Flags()
 	flags.BoolVar(&s.list, "list", false, "list the scenarios")
 	flags.BoolVar(&s.all, "all", false, "play every scenario but random")

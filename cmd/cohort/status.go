@@ -2,10 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,76 +14,79 @@ import (
 )
 
 func newStatusCommand() *cobra.Command {
-	var target remote
+	var (
+		target remote
+		wait   time.Duration
+	)
 	cmd := &cobra.Command{
 		Use:     "status",
 		Short:   "Show the cohort, its latest rollout, and one member's sessions and routes",
-		Example: "  cohort status --addr node-a:8080,node-b:8080",
+		Example: "  cohort status --addr node-a:8080,node-b:8080\n  cohort status --wait 30s",
 		Args:    cobra.NoArgs,
 	}
 	target.attach(cmd, func(admin *client.Admin, _ []string) error {
+		var unready error
+		if wait > 0 {
+			unready = target.awaitRoutes(cmd.Context(), wait)
+		}
 		status, err := admin.Status(cmd.Context())
 		if err != nil {
 			return err
 		}
-		out := plainText{cmd.OutOrStdout()}
-		if target.json {
-			return printJSON(out, status)
-		}
-		return printStatus(out, status)
+		return errors.Join(unready, printResult(cmd, status, func(out plainText) error { return printStatus(out, status) }))
 	})
+	cmd.Flags().DurationVar(&wait, "wait", 0, "first wait this long for a quorum, and for each route to be ready on some member; exit 1 if in vain")
 	return cmd
 }
 
-func printStatus(out io.Writer, status wire.Status) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(cells ...any) { printRow(table, cells...) }
+func printStatus(out plainText, status wire.Status) error {
+	var t table
 	health, watch := status.Health, status.Health.ConfigWatch
-	note := func(label, value string) {
+	note := func(c colour, label, value string) {
 		if value != "" {
-			row(label, value)
+			t.row(c, label, value)
 		}
 	}
+	redUnless := func(well bool) colour { return choose(well, uncoloured, red) }
 
-	row("Bridge", status.BridgeID)
-	row("Members", describeCluster(health.Cluster))
-	row("This member", fmt.Sprintf("%s, %s (level %s)", health.Cluster.MemberID, describeReadiness(health), health.Level))
-	note("Has adopted", strings.Join(health.Cluster.Adopted, ", "))
-	row("Config", fmt.Sprintf("version %d running, version %d confirmed", watch.RunningVersion, status.ConfirmedVersion))
+	t.row(uncoloured, "Bridge", status.BridgeID)
+	t.row(redUnless(health.Cluster.Quorum), "Members", describeCluster(health.Cluster))
+	t.row(redUnless(health.ReadyForTraffic || health.StandingBy()), "This member",
+		fmt.Sprintf("%s, %s (level %s)", health.Cluster.MemberID, describeReadiness(health), health.Level))
+	note(uncoloured, "Has adopted", strings.Join(health.Cluster.Adopted, ", "))
+	t.row(uncoloured, "Config", fmt.Sprintf("version %d running, version %d confirmed", watch.RunningVersion, status.ConfirmedVersion))
 	if r := watch.Rollout; r != nil {
-		row("Rollout", fmt.Sprintf("%d by %s: %s", r.Generation, r.PostedBy, describeStep(*r)))
-		note("", r.Reason)
+		t.row(colourOf(*r), "Rollout", fmt.Sprintf("%d by %s: %s", r.Generation, r.PostedBy, describeStep(*r)))
+		note(colourOf(*r), "", r.Reason)
 		for _, wait := range describeWaits(*r) {
-			note("", wait)
+			note(colourOf(*r), "", wait)
 		}
 	}
-	row("Dead letters", status.DeadLetters)
-	note("WARNING", health.StorageError)
-	note("WARNING", health.DeadLetterError)
-	note("WARNING", watch.Reason)
-	note("Restart for", strings.Join(watch.RestartRequired, ", "))
+	t.row(choose(status.DeadLetters > 0, yellow, uncoloured), "Dead letters", status.DeadLetters)
+	note(red, "WARNING", health.StorageError)
+	note(red, "WARNING", health.DeadLetterError)
+	note(red, "WARNING", watch.Reason)
+	note(yellow, "Restart for", strings.Join(watch.RestartRequired, ", "))
 
 	if len(health.Sessions) > 0 {
-		row()
-		row("SESSION", "STATE", "OWNER", "SUBSCRIBED", "UNSETTLED", "LAST ERROR")
+		t.row(uncoloured)
+		t.row(bold, "SESSION", "STATE", "OWNER", "SUBSCRIBED", "UNSETTLED", "LAST ERROR")
 	}
 	for _, s := range health.Sessions {
-		state := choose(s.Ready, "ready", choose(s.Connected, "SUBSCRIBING", "DOWN"))
-		if s.Owner != "" && s.Owner != health.Cluster.MemberID {
-			state = "standby"
-		}
-		owner := choose(s.Exclusive, cmp.Or(s.Owner, "NONE"), "-")
-		row(s.SessionID, state, owner, fmt.Sprintf("%d/%d", s.SubscriptionsActive, s.SubscriptionsWanted), s.UnsettledCount, cmp.Or(s.LastError, "-"))
+		standby := s.Owner != "" && s.Owner != health.Cluster.MemberID
+		state := choose(standby, "standby", choose(s.Ready, "ready", choose(s.Connected, "SUBSCRIBING", "DOWN")))
+		t.row(redUnless(s.Ready || standby), s.SessionID, state, choose(s.Exclusive, cmp.Or(s.Owner, "NONE"), "-"),
+			fmt.Sprintf("%d/%d", s.SubscriptionsActive, s.SubscriptionsWanted), s.UnsettledCount, cmp.Or(s.LastError, "-"))
 	}
 	if len(health.Routes) > 0 {
-		row()
-		row("ROUTE", "STATE", "RECEIVED", "DELIVERED", "IN FLIGHT", "DEAD", "DROPPED", "LAST ERROR")
+		t.row(uncoloured)
+		t.row(bold, "ROUTE", "STATE", "RECEIVED", "DELIVERED", "IN FLIGHT", "DEAD", "DROPPED", "LAST ERROR")
 	}
 	for _, r := range health.Routes {
 		state := choose(r.Ready, "ready", choose(r.Standby, "standby", choose(r.RouteDead, "STALLED", "DOWN")))
-		row(r.ID, state, r.Received, r.Delivered, r.InFlight, r.DeadLettered, r.Dropped, cmp.Or(r.LastError, "-"))
+		t.row(redUnless(r.Ready || r.Standby), r.ID, state, r.Received, r.Delivered, r.InFlight, r.DeadLettered, r.Dropped, cmp.Or(r.LastError, "-"))
 	}
-	return table.Flush()
+	return t.print(out)
 }
 
 func describeReadiness(health wire.DeepHealth) string {
@@ -96,11 +99,4 @@ func describeCluster(cluster wire.Cluster) string {
 		names = append(names, member+choose(member == cluster.Coordinator, " (coordinator)", ""))
 	}
 	return strings.Join(names, ", ") + choose(cluster.Quorum, "", "; NO QUORUM")
-}
-
-func choose(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
 }

@@ -32,9 +32,9 @@ func ReadConfigFile(path string) ([]byte, error) {
 	return text, nil
 }
 
-// Validate builds opts.ConfigFile as the member opts.MemberID would, with this
+// Build builds opts.ConfigFile as the member opts.MemberID would, with this
 // process's variables and files. It touches no network and no data directory.
-func Validate(opts Options) (*config.Config, error) {
+func Build(opts Options) (*dataplane.Plan, error) {
 	text, err := ReadConfigFile(opts.ConfigFile)
 	if err != nil {
 		return nil, err
@@ -43,11 +43,7 @@ func Validate(opts Options) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, err := b.build(opts.ConfigFile, text)
-	if err != nil {
-		return nil, err
-	}
-	return plan.Config(), nil
+	return b.build(opts.ConfigFile, text)
 }
 
 // builder reads and builds documents for one member, and runs nothing.

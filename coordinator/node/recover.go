@@ -29,8 +29,8 @@ func (n *Node) Backup(ctx context.Context, to io.Writer) error {
 
 // Refounded describes the cohort of one that Restore or Recover has made.
 type Refounded struct {
-	MemberID      string
-	ConfigVersion uint64
+	MemberID      string `json:"member_id"`
+	ConfigVersion uint64 `json:"config_version"`
 }
 
 // Restore makes an empty data directory into a cohort of one, with the contents

@@ -13,6 +13,7 @@ type decoder struct {
 	source
 	catalog  Catalog
 	expander *expander // nil leaves references symbolic
+	literal  bool      // there are no references
 
 	problems problemList
 	notices  []string
@@ -139,6 +140,8 @@ func (d *decoder) value(n *node, v reflect.Value, path keyPath, f *field, secret
 	switch t := v.Type(); {
 	case t == valueType:
 		v.Set(reflect.ValueOf(Value{d.freeForm(n, path, f, secret)}))
+	case t == verbatimType:
+		v.SetString(verbatim(n))
 	case isScalar(t):
 		d.scalar(n, v, path, f, secret)
 	case t.Kind() == reflect.Pointer:
@@ -216,7 +219,9 @@ func (d *decoder) scalar(n *node, v reflect.Value, path keyPath, f *field, secre
 
 // interpolate replaces references. Known is false if the result is symbolic or was refused.
 func (d *decoder) interpolate(raw string, path keyPath, f *field, secret bool) (text string, known bool) {
-	text = raw
+	if text = raw; d.literal {
+		return text, true
+	}
 	symbolic := strings.Contains(raw, RedactedText)
 	if symbolic && d.expander != nil {
 		d.refuse(string(path), "%s stands for a value that the cohort has stored; write the value or a reference", safe(RedactedText))

@@ -26,6 +26,11 @@ type Document struct {
 // Parse reads a YAML or JSON document. Name is the file that problems cite. The
 // error is a Problems.
 func Parse(name string, data []byte) (*Document, error) {
+	return parseMapping(name, data, "bridge and routes")
+}
+
+// parseMapping names keys to whoever wrote no mapping.
+func parseMapping(name string, data []byte, keys string) (*Document, error) {
 	if err := checkSize(name, data); err != nil {
 		return nil, err
 	}
@@ -52,9 +57,9 @@ func Parse(name string, data []byte) (*Document, error) {
 	}
 	switch {
 	case root.absent():
-		return nil, Problems{{File: name, Message: "the document is empty; it must be a mapping with keys such as bridge and routes"}}
+		return nil, Problems{{File: name, Message: "the document is empty; it must be a mapping with keys such as " + keys}}
 	case root.kind != mapNode:
-		r.refuse(root.position, fmt.Sprintf("the document is %s; it must be a mapping with keys such as bridge and routes", root.kind))
+		r.refuse(root.position, fmt.Sprintf("the document is %s; it must be a mapping with keys such as %s", root.kind, keys))
 		return nil, r.problems.err()
 	}
 	return &Document{name: name, text: text, root: root}, nil

@@ -142,8 +142,8 @@ func TestRecoverFromALostQuorum(t *testing.T) {
 	survivor, b, c := r.Members[0], r.Members[1], r.Members[2]
 	r.SetRate(0)
 	must(t, harness.Kill(b, c))
-	r.refused("member remove node-b", "no quorum")
-	r.refused("backup cohort.backup", "no quorum")
+	r.refused("member remove -y node-b", "no quorum")
+	r.refused("backup -y cohort.backup", "no quorum")
 	expectWords(t, r.cohort("member", "list"), "NO QUORUM")
 	r.refused("recover --yes --data-dir node-a", "locked by another running member")
 

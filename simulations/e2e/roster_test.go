@@ -119,7 +119,7 @@ func TestThreeToFiveMembersAndBack(t *testing.T) {
 	must(t, a.Stop(ctx))
 	must(t, b.Stop(ctx))
 	r.expectBothLogsWork()
-	r.refused("member remove "+c.ID, "would lose its quorum", "node-a, node-b")
+	r.refused("member remove -y "+c.ID, "would lose its quorum", "node-a, node-b")
 	must(t, a.Start())
 	must(t, b.Start())
 	r.expectRoster()
@@ -177,7 +177,7 @@ func TestStrangersCannotJoin(t *testing.T) {
 	must(t, err)
 	r.refused("member add node-d nowhere", "HOST:PORT")
 	r.refused("member add node-d "+r.Members[0].PeerAddr, "another member has that address")
-	r.refused("member remove node-d", "no such member")
+	r.refused("member remove -y node-d", "no such member")
 	r.cohort("member", "add", stranger.ID, stranger.PeerAddr)
 	r.refused("member add node-e 127.0.0.1:1", "wait for node-d to join")
 

@@ -78,7 +78,7 @@ func (c *Cohort) Add(ctx context.Context, id string) (*Member, error) {
 func (c *Cohort) Remove(ctx context.Context, m *Member) error {
 	running := m.Running()
 	m.expectEnd()
-	if _, err := c.Command(ctx, "member", "remove", m.ID); err != nil {
+	if _, err := c.Command(ctx, "member", "remove", "--yes", m.ID); err != nil {
 		return err
 	}
 	if running {

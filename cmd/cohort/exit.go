@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cohort-bridge/cohort/coordinator/api/client"
+	"github.com/cohort-bridge/cohort/coordinator/api/wire"
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitForced      = 2
+	exitUnavailable = 3
+	exitChanges     = 4
+)
+
+var (
+	// errChanges is no failure, only an exit code that was asked for.
+	errChanges = errors.New("there are changes to apply")
+	// errUnavailable marks a failure that another try may get past. Its text is advice.
+	errUnavailable = errors.New("see that a majority of the members is running, and that --addr names their admin listeners")
+)
+
+// standardOutput notes whether a command has printed a result.
+type standardOutput struct{ used bool }
+
+func (s *standardOutput) Fd() uintptr { return os.Stdout.Fd() }
+
+func (s *standardOutput) Write(text []byte) (int, error) {
+	s.used = true
+	return os.Stdout.Write(text)
+}
+
+// execute runs the command line and returns its exit code.
+func execute(ctx context.Context, root *cobra.Command) int {
+	// Whatever fails before a command's own work starts is a usage error.
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(applyEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	stdout := new(standardOutput)
+	root.SetOut(stdout)
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errChanges):
+		return exitChanges
+	}
+	stderr := plainText{root.ErrOrStderr()}
+	stderr.line(red, "cohort: %v", err)
+	if !started {
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	if wantsJSON(cmd) && !stdout.used {
+		_ = printJSON(plainText{stdout}, describeFailure(err)) // the exit code already says that it failed
+	}
+	return choose(errors.Is(err, errUnavailable), exitUnavailable, exitFailure)
+}
+
+// describeFailure gives any failure the shape of the API's refusals.
+func describeFailure(err error) wire.Error {
+	if refusal, ok := errors.AsType[*client.Error](err); ok {
+		return refusal.Body
+	}
+	problems, ok := errors.AsType[config.Problems](err)
+	if !ok {
+		return wire.Error{Message: err.Error()}
+	}
+	failure := wire.Error{Code: wire.CodeInvalid, Message: "validation failed"}
+	for _, problem := range problems {
+		failure.ValidationErrors = append(failure.ValidationErrors, problem.Error())
+	}
+	return failure
+}

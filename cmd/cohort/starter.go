@@ -1,0 +1,131 @@
+package main
+
+import (
+	"bytes"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"text/template"
+	"time"
+
+	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/config"
+)
+
+//go:embed starter.yaml.tmpl
+var starterTemplate string
+
+const sourceTopic = "{mqtt.topic}"
+
+// starter is what 'cohort init' makes a config from.
+type starter struct {
+	ID, Filter, Address, Stream string
+	Members                     []string
+	ConfirmWindow               time.Duration
+	// Sessions holds the source and the destination.
+	Sessions       [2]starterSession
+	allowPlaintext bool
+}
+
+type starterSession struct {
+	ID, Transport, URL, ClientID         string
+	Mode                                 config.SessionMode
+	Username, Password, PasswordVariable string
+	Suffix, AllowPlaintext               bool
+}
+
+// connect fills in the sessions.
+func (s *starter) connect(sourceURL, destinationURL string) (err error) {
+	source, destination := &s.Sessions[0], &s.Sessions[1]
+	if *source, err = s.session("source", sourceURL); err != nil {
+		return err
+	}
+	if *destination, err = s.session("destination", destinationURL); err != nil {
+		return err
+	}
+	if source.Transport == "mqtt" {
+		source.Mode = config.Persistent
+		// Whoever writes a shared filter wants the members to split the messages.
+		if len(s.Members) > 0 && !strings.HasPrefix(s.Filter, "$share/") {
+			source.Mode, source.Suffix = config.Exclusive, false
+		}
+	}
+	switch {
+	case (source.Transport == "nats") != (s.Stream != ""):
+		return errors.New("--stream names the stream of a nats:// source: give both or neither")
+	case source.URL == destination.URL && s.Address == sourceTopic:
+		return errors.New("on one broker, messages would be copied onto their own topics: give --address, such as 'copy/" + sourceTopic + "'")
+	}
+	return nil
+}
+
+// session never quotes the URL, which may hold a password.
+func (s *starter) session(id, rawURL string) (starterSession, error) {
+	u, err := url.Parse(rawURL)
+	if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return starterSession{}, fmt.Errorf("write the %s as a URL, such as tcp://host:1883, tls://user:password@host:8883, nats://host:4222 "+
+			"or amqp://host:5672/, with any of / ? # %% in a password percent-encoded", id)
+	}
+	session := starterSession{ID: id, Transport: "mqtt", Username: u.User.Username(), PasswordVariable: strings.ToUpper(id) + "_PASSWORD"}
+	var inURL bool
+	if session.Password, inURL = u.User.Password(); !inURL && session.Username != "" {
+		session.Password = os.Getenv(session.PasswordVariable)
+	}
+	u.User = nil
+	session.URL = u.String()
+	switch u.Scheme {
+	case "amqp", "amqps":
+		session.Transport = "amqp091"
+		return session, nil
+	case "nats":
+		session.Transport = "nats"
+	default:
+		session.ClientID, session.Suffix = s.ID+"-"+id, len(s.Members) > 0
+	}
+	session.AllowPlaintext = s.allowPlaintext && session.Username+session.Password != ""
+	return session, nil
+}
+
+// render returns the config, once it has built it as a member would.
+func (s *starter) render() ([]byte, error) {
+	quote := func(text string) string { return strconv.Quote(strings.ReplaceAll(text, "${", "$${")) }
+	var text bytes.Buffer
+	layout := template.Must(template.New("").Funcs(template.FuncMap{"text": quote}).Parse(starterTemplate))
+	if err := layout.Execute(&text, s); err != nil {
+		return nil, err
+	}
+	err := s.build(text.Bytes())
+	problems, ok := errors.AsType[config.Problems](err)
+	if !ok {
+		return text.Bytes(), err
+	}
+	// Nobody has seen the text, so its lines and keys would mean nothing.
+	inFlags := strings.NewReplacer("set allow_plaintext_credentials: true", "pass --allow-plaintext-credentials")
+	for i, problem := range problems {
+		problems[i] = config.Problem{Path: problem.Path, Message: inFlags.Replace(problem.Message)}
+	}
+	return nil, fmt.Errorf("these arguments make no valid config:\n%w", problems)
+}
+
+func (s *starter) build(text []byte) error {
+	registry, err := dataplane.NewRegistry(plugins()...)
+	if err != nil {
+		return err
+	}
+	passwords := func(name string) (string, bool) {
+		return choose(name == s.Sessions[0].PasswordVariable, s.Sessions[0], s.Sessions[1]).Password, true
+	}
+	plane, err := dataplane.New(dataplane.Options{MemberID: "any", Plugins: registry, Env: config.Env{LookupEnv: passwords}})
+	if err != nil {
+		return err
+	}
+	document, err := config.Parse("", text)
+	if err == nil {
+		_, err = plane.Stage(document)
+	}
+	return err
+}
