@@ -1,4 +1,4 @@
-.PHONY: dist docs build test race lint demo simulate bench
+.PHONY: bench-mqtt bench-transports bench-operations dist docs build test race lint demo simulate bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/cohort ./cmd/cohort
@@ -20,9 +20,17 @@ demo: build
 simulate: build
 	bin/cohort simulate $(or $(SIMULATEFLAGS),--all)
 
-bench: build
+bench: bench-mqtt bench-transports bench-operations
+
+bench-mqtt: build
 	go run ./simulations/bench/cmd/bench -cohort bin/cohort $(BENCHFLAGS)
-	$(if $(BENCHFLAGS),,go test -p 1 -run NONE -bench BesideMinimalLoop -benchtime 3x ./dataplane/...)
+
+bench-transports:
+	go test -p 1 -run NONE -bench BesideMinimalLoop -benchtime 3x ./dataplane/...
+
+bench-operations:
+	go test -run NONE -bench 'BareRaftWrite|Rollout|Operator' -benchtime 11x ./simulations/e2e
+	go test -run NONE -bench Idle -benchtime 1x ./simulations/e2e
 
 docs:
 	go test ./cmd/cohort -run ConfigReference -update-manual

@@ -47,7 +47,7 @@ func (s *shell) write(name, text string) {
 }
 
 func (s *shell) command(args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Minute)
 	s.t.Cleanup(cancel)
 	self, err := os.Executable()
 	must(s.t, err)

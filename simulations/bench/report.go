@@ -22,6 +22,8 @@ type Report struct {
 type Comparison struct {
 	Name    string `json:"name"`
 	Summary string `json:"summary"`
+	// Paced is true where the rig, by its rate or its delay, sets the speed.
+	Paced bool `json:"paced"`
 	// AcksSeen is false where the rig gets no acks from the bridge, so AckedEarly says nothing.
 	AcksSeen bool     `json:"acks_seen"`
 	Results  []Result `json:"results"`
@@ -72,7 +74,7 @@ func (r Report) Err() error {
 }
 
 func summarise(w Workload, results []Result) Comparison {
-	c := Comparison{Name: w.Name, Summary: w.Summary, AcksSeen: w.QoS > 0 && !w.RealBrokers, Results: results}
+	c := Comparison{Name: w.Name, Summary: w.Summary, Paced: w.Rate > 0 || w.RoundTrip > 0, AcksSeen: w.QoS > 0 && !w.RealBrokers, Results: results}
 	for i, subject := range w.Subjects {
 		r := &results[i]
 		r.Subject, r.Sample = subject.Name, combine(r.Rounds)

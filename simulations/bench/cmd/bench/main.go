@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,6 +31,7 @@ func run() error {
 	flag.IntVar(&opts.Rounds, "rounds", 3, "how often to measure each bridge")
 	flag.DurationVar(&opts.Duration, "duration", 2*time.Second, "the measured phase of each round")
 	asJSON := flag.Bool("json", false, "print JSON, with every round, in place of the table")
+	chart := flag.String("chart", "", "also draw the rates into this SVG `file`")
 	usage := "comma-separated `names` of the workloads to run (default: all)"
 	for _, w := range bench.Workloads {
 		usage += fmt.Sprintf("\n  %-10s %s", w.Name, w.Summary)
@@ -51,6 +53,10 @@ func run() error {
 	report, err := bench.Run(ctx, opts, workloads)
 	if err != nil && len(report.Workloads) == 0 {
 		return err
+	}
+	if *chart != "" {
+		var svg bytes.Buffer
+		err = errors.Join(err, report.WriteChart(&svg), os.WriteFile(*chart, svg.Bytes(), 0o644))
 	}
 	// An interrupted run still shows the workloads that it finished.
 	if *asJSON {
