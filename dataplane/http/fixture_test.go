@@ -89,7 +89,7 @@ func answer(r *http.Response, err error) string {
 const accepted = `200 {"status":"accepted"}`
 
 func (c caller) post(ctx context.Context, body string, headers ...string) string {
-	return answer(c.call(ctx, http.MethodPost, messages, strings.NewReader(body), headers...)) //nolint:bodyclose // answer does
+	return answer(c.call(ctx, http.MethodPost, messages, strings.NewReader(body), headers...))
 }
 
 // follow reads one stream to its end.

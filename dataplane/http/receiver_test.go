@@ -39,7 +39,7 @@ func TestBadRequestsAreNamedAndDeliverNothing(t *testing.T) {
 	expect(t, f.post(t.Context(), plain, "X-API-Key", key, "Content-Type", "text/plain"), "415 application/json")
 	expect(t, f.post(t.Context(), plain, "X-API-Key", key, "Content-Encoding", "gzip"), "415 uncompressed")
 	ask := func(method, path string, body io.Reader) string {
-		return answer(f.call(t.Context(), method, path, body, "X-API-Key", key)) //nolint:bodyclose // answer does
+		return answer(f.call(t.Context(), method, path, body, "X-API-Key", key))
 	}
 	expect(t, ask(http.MethodPost, messages, io.MultiReader(strings.NewReader(huge))), "413 200 bytes") // of no stated length
 	expect(t, ask(http.MethodGet, messages, nil), "405 POST")

@@ -88,7 +88,7 @@ func TestClientsLastUntilTheirKeyOrAgeIsOut(t *testing.T) {
 	f := newFixture(t)
 	f.Serve(sending("max_clients: 1"))
 	keyless := f.open(t)
-	ask := func() string { return answer(f.call(t.Context(), http.MethodGet, events, nil)) } //nolint:bodyclose // answer does
+	ask := func() string { return answer(f.call(t.Context(), http.MethodGet, events, nil)) }
 	expect(t, ask(), "503 max_clients")
 	f.Serve(sending("heartbeat_interval: 5ms"))
 	if got := nextEvent(keyless); got != ": heartbeat\n\n" {

@@ -104,7 +104,7 @@ func (f fixture) check(err error) {
 func TestConformance(t *testing.T) {
 	transporttest.Run(t, transporttest.Subject{
 		Transport: mllp.Transport(),
-		Source: func(t *testing.T) transporttest.Source {
+		Source: func(*testing.T) transporttest.Source {
 			address := ports.MustReserve()
 			var s *sender
 			return transporttest.Source{

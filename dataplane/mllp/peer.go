@@ -49,10 +49,9 @@ func (p *peer) serve() {
 		return
 	}
 	defer p.hangUp()
-	for frames := bufio.NewReaderSize(p, 32<<10); p.exchange(frames); {
-		if age := p.server.options.Load().MaxConnectionAge; age > 0 && time.Since(began) > age {
-			return
-		}
+	frames := bufio.NewReaderSize(p, 32<<10)
+	for open := true; open; {
+		open = p.exchange(frames, began)
 	}
 }
 
@@ -77,7 +76,7 @@ func (p *peer) hangUp() {
 
 // exchange takes one message and answers it, and reports whether the connection may bring another.
 // Only a fault of the message gets a negative ACK, which senders take as final. Otherwise it gets none, and is sent again.
-func (p *peer) exchange(frames *bufio.Reader) bool {
+func (p *peer) exchange(frames *bufio.Reader, connectedAt time.Time) bool {
 	p.readBy = time.Time{}
 	if idle := p.server.options.Load().IdleTimeout; idle > 0 {
 		p.readBy = time.Now().Add(idle)
@@ -102,9 +101,11 @@ func (p *peer) exchange(frames *bufio.Reader) bool {
 	if fault == "" && p.server.door.Offer(context.Background(), h.message(text), h.key(text), options.MaxDispatchDuration) != nil {
 		return false
 	}
-	if p.socket.SetWriteDeadline(time.Now().Add(options.ReadTimeout)) != nil {
+	now := time.Now()
+	if p.socket.SetWriteDeadline(now.Add(options.ReadTimeout)) != nil {
 		return false
 	}
-	_, err = p.stream.Write(h.acknowledgement(fault, time.Now()))
-	return err == nil && fault != errUnframed && fault != errBadEnd
+	_, err = p.stream.Write(h.acknowledgement(fault, now))
+	tooOld := options.MaxConnectionAge > 0 && now.Sub(connectedAt) > options.MaxConnectionAge
+	return err == nil && !tooOld && fault != errUnframed && fault != errBadEnd
 }
