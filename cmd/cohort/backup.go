@@ -36,6 +36,10 @@ a config spells out, so only its owner can read it.`,
 			File  string `json:"file"`
 			Bytes int64  `json:"bytes"`
 		}{File: args[0]}
+		// The rename would put a file in the place of a pipe, a device or a link such as /dev/stdout.
+		if info, err := os.Lstat(saved.File); err == nil && !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a regular file: give the name of a file to create or replace", saved.File)
+		}
 		file, err := renameio.NewPendingFile(saved.File, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(saved.File)))
 		if err != nil {
 			return fmt.Errorf("write %s: %w", saved.File, err)

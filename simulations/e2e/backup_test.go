@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/eclipse/paho.golang/paho"
@@ -114,6 +115,8 @@ func TestRestoreABackupIntoANewCohort(t *testing.T) {
 	content, err := os.ReadFile(path)
 	must(t, err)
 	r.refused("restore --data-dir x "+r.writeFile("short.backup", string(content[:len(content)-1])), "damaged or cut short")
+	must(t, syscall.Mkfifo(filepath.Join(r.Dir, "pipe"), 0o600))
+	r.refused("backup pipe", "not a regular file")
 	r.refused("restore --data-dir x bridge.yaml", "not a file that 'cohort backup' wrote")
 	r.refused("restore --data-dir node-a cohort.backup", "locked by another running member")
 
