@@ -24,6 +24,8 @@ const (
 	greetRetry = 250 * time.Millisecond
 	// waitingReminder is how often a member repeats whom it waits for.
 	waitingReminder = 10 * time.Second
+	// soleFounderWait lets a running cohort greet a member that has no peer to ask.
+	soleFounderWait = gossipInterval + time.Second
 )
 
 // Why a member cannot take part. See also ErrWiped.
@@ -105,6 +107,16 @@ func (m *Member) Form(ctx context.Context) error {
 func (m *Member) agree(ctx context.Context) (founding, error) {
 	if err := m.checkSeed(); err != nil {
 		return founding{}, err
+	}
+	if len(m.peers) == 1 && m.fallbackAddress != "" {
+		m.log.Info("listening for a cohort that knows this member, before forming one alone", "wait", soleFounderWait.String())
+		select {
+		case theirs := <-m.greeted:
+			return m.adopt(theirs)
+		case <-time.After(soleFounderWait):
+		case <-ctx.Done():
+			return founding{}, fmt.Errorf("form the cohort: %w", context.Cause(ctx))
+		}
 	}
 	defer m.waitingFor.set(nil)
 	var told []reply
@@ -268,8 +280,10 @@ func (m *Member) answerGreeting(from string, theirs greeting) greeting {
 	m.hear(theirs)
 	// Only a greeting that ends the forming is passed on, or two members would wake
 	// each other without pause while they wait for a third.
-	decisive := theirs.Document != nil || theirs.Founding.agreed()
-	if _, listed := m.peers[from]; listed && decisive && !m.founding().agreed() {
+	_, listed := m.peers[from]
+	_, seated := theirs.Membership.Find(m.id)
+	decisive := listed && theirs.Document != nil || (listed || seated) && theirs.Founding.agreed()
+	if decisive && !m.founding().agreed() {
 		select {
 		case m.greeted <- theirs:
 		default:

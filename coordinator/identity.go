@@ -102,7 +102,8 @@ func (m *Member) rejoin(removeFirst bool) string {
 	}
 	own := cmp.Or(m.Address(m.id), "HOST:PORT")
 	delete(addresses, m.id)
-	contacts := cmp.Or(strings.Join(m.contacts, ","), strings.Join(slices.Sorted(maps.Values(addresses)), ","), "HOST:PORT")
+	others := slices.DeleteFunc(slices.Clone(m.contacts), func(contact string) bool { return contact == own })
+	contacts := cmp.Or(strings.Join(others, ","), strings.Join(slices.Sorted(maps.Values(addresses)), ","), "HOST:PORT")
 	var remove string
 	if removeFirst {
 		remove = fmt.Sprintf("'cohort member remove %s' and ", m.id)

@@ -18,6 +18,7 @@ const joinRetry = 250 * time.Millisecond
 var (
 	errSeatTaken = &peer.Error{Code: "seat_taken", Message: "the cohort knows another data directory for this member"}
 	errRetired   = &peer.Error{Code: "retired", Message: "the cohort has removed this data directory"}
+	errOwnPort   = &peer.Error{Code: "own_port", Message: "--join leads only to this member: give it the peer address of another that is running"}
 )
 
 // callJoin takes the newcomer's directory id.
@@ -35,6 +36,8 @@ func (m *Member) askToJoin(ctx context.Context) (greeting, error) {
 			switch welcome, err = callJoin.Call(ctx, m.endpoint, peer.At(address), m.identity.load().DirID); {
 			case err == nil:
 				return nil
+			case errors.Is(err, errOwnPort):
+				continue // Members often share one list.
 			case errors.Is(err, errSeatTaken):
 				fatal = m.Wiped(errSeatTaken.Message)
 			case errors.Is(err, errRetired):
@@ -45,7 +48,12 @@ func (m *Member) askToJoin(ctx context.Context) (greeting, error) {
 			if fatal != nil {
 				return nil
 			}
-			failures = append(failures, err)
+			if !slices.ContainsFunc(failures, func(seen error) bool { return seen.Error() == err.Error() }) {
+				failures = append(failures, err)
+			}
+		}
+		if len(failures) == 0 {
+			return errOwnPort
 		}
 		return errors.Join(failures...)
 	})
@@ -54,8 +62,11 @@ func (m *Member) askToJoin(ctx context.Context) (greeting, error) {
 
 // answerJoin is the cohort's side of askToJoin.
 func (m *Member) answerJoin(ctx context.Context, from, dirID string) (greeting, error) {
+	if dirID == m.identity.load().DirID {
+		return greeting{}, errOwnPort
+	}
 	if !m.founding().agreed() {
-		return greeting{}, fmt.Errorf("%s is not in a cohort: give --join the peer address of a running member", m.id)
+		return greeting{}, fmt.Errorf("%s is not in a cohort: give --join the peer address of a running member, or start every member without it to form a new cohort", m.id)
 	}
 	if err := m.group.CatchUp(ctx); err != nil {
 		return greeting{}, err

@@ -163,8 +163,8 @@ func (m *Member) gossip(ctx context.Context) {
 			interval = catchUpRetry
 		}
 		// Each greeting stands alone, so that a silent peer delays no news.
-		for _, id := range fsm.IDs(now.Roster) {
-			if id != m.id {
+		for _, id := range append(fsm.IDs(now.Roster), now.Joining.ID) {
+			if id != m.id && id != "" {
 				m.spawn(func(ctx context.Context) { m.greetAll(ctx, []string{id}, m.greeting(false)) })
 			}
 		}

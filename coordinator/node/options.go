@@ -69,6 +69,10 @@ func (o Options) withDefaults() (Options, error) {
 		return o, explainListen("transport", o.TransportAddr, err) // now, since the port is opened only once a config uses it
 	}
 	o.Logger, o.LogLevel = cmp.Or(o.Logger, slog.Default()), cmp.Or(o.LogLevel, new(slog.LevelVar))
+	o.Join = slices.Clone(o.Join)
+	for i, address := range o.Join {
+		o.Join[i] = strings.TrimSpace(address)
+	}
 	var err error
 	o.MemberID, err = memberIDOrHostName(o.MemberID)
 	return o, err

@@ -150,7 +150,7 @@ func TestReplaceAWipedMember(t *testing.T) {
 
 	advice := []string{"lost its data", "'cohort member remove node-c'", "'cohort member add node-c " + lost.PeerAddr + "'", "--join 127.0.0.1:"}
 	r.turnedAway(lost, advice...)
-	lost.JoinThrough(r.Others(lost)...)
+	lost.JoinThrough(lost, r.Members[0])
 	r.turnedAway(lost, advice...)
 	r.refused("member add node-c "+lost.PeerAddr, "cohort member remove node-c")
 
