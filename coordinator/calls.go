@@ -20,6 +20,8 @@ const (
 	callConverged peer.Method[uint64, rollout.Report] = "converged"
 	callServing   peer.Method[uint64, Serving]        = "serving"
 	callCheckIn   peer.Method[checkIn, renewal]       = "check_in"
+	// callFarewell takes the caller's directory id.
+	callFarewell peer.Method[string, struct{}] = "farewell"
 )
 
 func (m *Member) serve() {
@@ -28,6 +30,7 @@ func (m *Member) serve() {
 		return m.answerGreeting(from, theirs), nil
 	})
 	callJoin.Handle(m.endpoint, m.answerJoin)
+	callFarewell.Handle(m.endpoint, m.answerFarewell)
 	callConverged.Handle(m.endpoint, func(_ context.Context, _ string, generation uint64) (rollout.Report, error) {
 		return m.answerConverged(generation), nil
 	})

@@ -104,12 +104,17 @@ func (m *Member) AddMember(ctx context.Context, id, address, requestID string) e
 
 // RemoveMember takes a member out, dead or alive, or withdraws an invitation. It
 // returns once no log counts the member's vote. It refuses unless those who
-// remain answer as a quorum.
+// remain answer as a quorum. For a former member, it has its broker sessions ended again.
 func (m *Member) RemoveMember(ctx context.Context, id, requestID string) error {
 	if err := m.group.CatchUp(ctx); err != nil {
 		return err
 	}
-	now := m.Membership()
+	// The log's own roster: until its first change, each founder knows one with the addresses that it was given.
+	now := m.state.View().Membership
+	was, found := now.Find(id)
+	if !found && now.IsFormer(id) {
+		return m.sweep(ctx, id, requestID)
+	}
 	remaining := slices.DeleteFunc(fsm.IDs(now.Roster), func(other string) bool { return other == id })
 	if now.InRoster(id) && len(remaining) > 0 {
 		if down := slices.Sorted(maps.Keys(m.probe(ctx, now, remaining))); 2*len(down) >= len(remaining) {
@@ -118,7 +123,6 @@ func (m *Member) RemoveMember(ctx context.Context, id, requestID string) error {
 		}
 	}
 	err := m.changeRoster(ctx, requestID, fsm.RosterChange{Step: fsm.Remove, Member: fsm.Member{ID: id}, IfRoster: now.Roster})
-	was, found := now.Find(id)
 	if err != nil || !found { // Not found, and not refused: a repeat of a removal that is done.
 		return err
 	}
@@ -133,6 +137,49 @@ func (m *Member) RemoveMember(ctx context.Context, id, requestID string) error {
 		return fmt.Errorf("%w: %s is out of the roster, and the cohort will finish removing it by itself", ErrOutcomeUnknown, id)
 	}
 	return nil
+}
+
+func (m *Member) sweep(ctx context.Context, id, requestID string) error {
+	return m.changeRoster(ctx, requestID, fsm.RosterChange{Step: fsm.Sweep, Member: fsm.Member{ID: id}})
+}
+
+// ShutOut reports whether the member has stopped because its cohort goes on without it.
+func (m *Member) ShutOut() bool {
+	return errors.Is(m.Err(), ErrRemoved) || errors.Is(m.Err(), ErrSuperseded)
+}
+
+// Farewell tells the cohort that a member that is shut out has closed its sessions.
+// It may have subscribed again after the others had ended them, and a broker would
+// feed that subscription for good.
+func (m *Member) Farewell(ctx context.Context) error {
+	others := slices.DeleteFunc(fsm.IDs(m.Roster()), func(id string) bool { return id == m.id })
+	ctx, heard := context.WithCancel(ctx)
+	defer heard()
+	failures := askEach(others, func(id string) error {
+		_, err := callFarewell.Call(ctx, m.endpoint, id, m.identity.load().DirID)
+		if err == nil {
+			heard()
+		}
+		return err
+	})
+	if slices.Contains(failures, nil) {
+		return nil
+	}
+	return errors.Join(failures...)
+}
+
+func (m *Member) answerFarewell(ctx context.Context, from, dirID string) (struct{}, error) {
+	if err := m.group.CatchUp(ctx); err != nil {
+		return struct{}{}, err
+	}
+	switch now := m.state.View(); {
+	case !slices.Contains(now.Retired, dirID):
+		return struct{}{}, fmt.Errorf("%s is not in the cohort that removed %s", m.id, from)
+	case !now.IsFormer(from):
+		return struct{}{}, nil // The sessions are those of its replacement.
+	}
+	// Every member is told at once, and one sweep will do.
+	return struct{}{}, m.sweep(ctx, from, "farewell "+dirID)
 }
 
 // changeRoster writes a step, and lets this member's next read see it.

@@ -1,9 +1,11 @@
 package coordinator_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -167,5 +169,72 @@ func TestARemovalOutlivesTheCoordinator(t *testing.T) {
 		c.stops(leaving, coordinator.ErrRemoved)
 		c.roles()
 		c.propose(others[1], "second", 0)
+	})
+}
+
+func TestFoundersMayKnowEachOtherByDifferentAddresses(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cohort) {
+		c.start("a", "b", "c")
+		c.kill("b")
+		// Whether a founder stores its own list or a peer's depends on who finishes greeting first.
+		stored, err := c.disks["b"].Read("member.json")
+		if err != nil || !bytes.Contains(stored, []byte("b:8083")) {
+			t.Fatalf("member.json is %s, %v", stored, err)
+		}
+		if err := c.disks["b"].Write("member.json", bytes.ReplaceAll(stored, []byte("b:8083"), []byte("localhost:8083"))); err != nil {
+			t.Fatal(err)
+		}
+		c.start("b")
+		c.remove("b", "c")
+		c.stops("c", coordinator.ErrRemoved)
+		c.rosterIs("a", "b")
+	})
+}
+
+func TestAJoinPassesOverItsOwnAddress(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cohort) {
+		c.start("a", "b", "c")
+		d := c.launch("d", joining("d"))
+		c.eventually("d says why it waits", func() bool { return strings.Contains(d.Status().JoinWait, "leads only to this member") })
+		c.kill("d")
+		d = c.launch("d", joining("d", "a", "b"))
+		c.eventually("d asks to be added, once", func() bool {
+			return d.Status().JoinWait == "d has not been added: run 'cohort member add d HOST:PORT' with its peer address"
+		})
+		c.inviteD("a")
+		c.mustBoot("d")
+	})
+}
+
+func TestAWipedSoleFounderFormsNoSecondCohort(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cohort) {
+		c.peers = map[string]string{"a": "a:8083"}
+		c.start("a")
+		for _, id := range []string{"b", "c"} {
+			if err := c.up["a"].AddMember(c.t.Context(), id, id+":8083", ""); err != nil {
+				c.t.Fatal(err)
+			}
+			c.launch(id, joining("a"))
+			c.mustBoot(id)
+		}
+		c.rosterIs("a", "b", "c")
+		c.kill("a")
+		delete(c.disks, "a")
+		c.launch("a")
+		c.mustFail("a", coordinator.ErrWiped, "cohort member remove a")
+
+		// Out of the others' reach it cannot know, and stops when they find it.
+		c.net.Partition("a", "b", "c")
+		c.start("a")
+		c.net.Heal()
+		c.stops("a", coordinator.ErrWiped)
+
+		c.remove("b", "a")
+		if err := c.up["b"].AddMember(c.t.Context(), "a", "a:8083", ""); err != nil {
+			c.t.Fatal(err)
+		}
+		delete(c.disks, "a")
+		c.launch("a")
+		c.mustFail("a", coordinator.ErrRostersDiffer, "--join")
 	})
 }

@@ -108,9 +108,20 @@ const leaseCheck = 10 * time.Millisecond
 
 // yieldWithoutQuorum waits out evictedPause, or until the cohort can say whose the session is.
 func (s *session) yieldWithoutQuorum(ctx context.Context) {
-	for until := uptime() + evictedPause; uptime() < until && !s.plane.options.Ownership.HasQuorum(); {
+	s.evicted.Store(true)
+	for until := uptime() + evictedPause; uptime() < until && s.inDoubt(); {
 		if !sleep(ctx, quorumCheck, nil) {
 			return
 		}
 	}
+}
+
+// inDoubt reports whether the cohort may have removed this member and ended the
+// session. It then serves what the peer still holds for it, but does not subscribe:
+// nobody would know to drain that subscription once this process is gone.
+func (s *session) inDoubt() bool {
+	if s.evicted.Load() && s.plane.options.Ownership.HasQuorum() {
+		s.evicted.Store(false)
+	}
+	return s.evicted.Load()
 }

@@ -31,6 +31,8 @@ type session struct {
 	duty
 	// onTrial is true while the connection in use, or being made, has a trial's settings.
 	onTrial atomic.Bool
+	// evicted is true from a takeover without a quorum until there is one, or the peer has been down.
+	evicted atomic.Bool
 
 	stop context.CancelFunc
 	done chan struct{}
@@ -137,6 +139,7 @@ func (s *session) keepConnected(ctx context.Context, e *endpoint, g grant, previ
 		conn, err := s.connect(ctx, e, g, previous)
 		if conn == nil {
 			losses = 0
+			s.evicted.Store(false)
 		} else if previous, losses = conn, losses+1; time.Since(began) > youngConnection {
 			delays.Reset()
 			losses = 1

@@ -96,6 +96,9 @@ func (s *session) followWishes(ctx context.Context, conn Conn) {
 }
 
 func (s *session) subscribe(ctx context.Context, conn Conn) (retry bool) {
+	if s.inDoubt() {
+		return true
+	}
 	in := &s.intake
 	var feeds []*feed
 	var subs []Subscription

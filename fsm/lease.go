@@ -42,7 +42,8 @@ type LeaseChange struct {
 type LeaseEnd struct {
 	Key   string `json:"key"`
 	Token uint64 `json:"token"`
-	// Finished says that the sessions of a departed member have been ended.
+	// Finished says that the sessions of a departed member have been ended. It
+	// does not count once the lease has been recalled.
 	Finished bool `json:"finished,omitzero"`
 }
 
@@ -72,7 +73,7 @@ func (v *View) changeLeases(c LeaseChange) error {
 			continue
 		}
 		delete(leases, l.Key)
-		if end.Finished && l.Departed {
+		if end.Finished && l.Departed && !l.Recalled {
 			v.Departed = slices.DeleteFunc(slices.Clone(v.Departed), func(id string) bool { return id == l.Adopts })
 		}
 	}

@@ -34,12 +34,15 @@ func TestRemovedMemberIsDepartedUntilAnAdoptionFinishes(t *testing.T) {
 	apply(t, f, Command{Form: &Form{CohortID: "c", Roster: []Member{a, b}, Digest: "first"}})
 	apply(t, f, Command{Roster: &RosterChange{Step: Remove, Member: b, Logs: logs, IfRoster: []Member{a, b}}})
 	apply(t, f, Command{Roster: &RosterChange{Step: Followed, Member: b, Logs: logs, IfRoster: []Member{a}}})
-	for _, finished := range []bool{false, true} {
+	for _, turn := range []struct{ finished, swept bool }{{false, false}, {true, true}, {true, false}} {
 		if got := f.View().Departed; !slices.Equal(got, []string{"b"}) {
 			t.Fatalf("departed: %v, want b", got)
 		}
 		apply(t, f, Command{Leases: &LeaseChange{Grant: []Lease{{Key: "k", Adopts: "b", Departed: true}}}})
-		apply(t, f, Command{Leases: &LeaseChange{End: []LeaseEnd{{Key: "k", Token: f.View().LastToken, Finished: finished}}}})
+		if turn.swept {
+			apply(t, f, Command{Roster: &RosterChange{Step: Sweep, Member: b}})
+		}
+		apply(t, f, Command{Leases: &LeaseChange{End: []LeaseEnd{{Key: "k", Token: f.View().LastToken, Finished: turn.finished}}}})
 	}
 	if got := f.View().Departed; len(got) != 0 {
 		t.Errorf("departed: %v, want none", got)

@@ -11,6 +11,10 @@ import (
 // maxRemembered bounds each list of what the roster used to be. The oldest go first.
 const maxRemembered = 64
 
+// tokenGap is more grants than a recovered log can have missed. The messages log
+// may have seen their tokens, and would fence every holder of a lower one.
+const tokenGap = 1 << 32
+
 // Refusals of a change to the roster.
 const (
 	ErrRosterBusy    rollout.Refusal = "another change of the roster is in progress"
@@ -58,6 +62,9 @@ func (m Membership) Changing() string { return cmp.Or(m.Joining.ID, m.Leaving.ID
 // InRoster reports whether the roster has a member of that id.
 func (m Membership) InRoster(id string) bool { return slices.ContainsFunc(m.Roster, hasID(id)) }
 
+// IsFormer reports whether a member of that id has been removed, and none is in the roster now.
+func (m Membership) IsFormer(id string) bool { return slices.ContainsFunc(m.Former, hasID(id)) }
+
 // Find returns a member that is in the roster, joining or leaving.
 func (m Membership) Find(id string) (Member, bool) {
 	all := slices.Concat(m.Roster, []Member{m.Joining, m.Leaving})
@@ -85,6 +92,9 @@ const (
 	Promote  RosterStep = "promote"
 	Remove   RosterStep = "remove"
 	Followed RosterStep = "followed"
+	// Sweep has a former member's broker sessions ended once more, since it may
+	// have gone on using them before it heard of its removal.
+	Sweep RosterStep = "sweep"
 )
 
 // RosterChange is one step in adding or removing a member.
@@ -114,7 +124,7 @@ func (v *View) changeRoster(c RosterChange) error {
 		return ErrNotFormed
 	}
 	// A rollout's epoch must stay the roster.
-	if c.Step != Claim && c.Step != Followed && !v.Machine.Latest.Final() {
+	if c.Step != Claim && c.Step != Followed && c.Step != Sweep && !v.Machine.Latest.Final() {
 		return rollout.ErrBusy
 	}
 	v.RosterVersion++
@@ -129,6 +139,8 @@ func (v *View) changeRoster(c RosterChange) error {
 		return v.remove(c)
 	case Followed:
 		return v.followed(c)
+	case Sweep:
+		return v.sweep(c.Member.ID)
 	}
 	return rollout.ErrMalformed
 }
@@ -216,6 +228,21 @@ func (m *Membership) followed(c RosterChange) error {
 	return nil
 }
 
+func (v *View) sweep(id string) error {
+	if !v.IsFormer(id) {
+		return ErrNotMember
+	}
+	if !slices.Contains(v.Departed, id) {
+		v.Departed = prepend(id, v.Departed, maxRemembered)
+	}
+	// An adoption that is under way may be past the point at which it would notice.
+	v.Leases = slices.Clone(v.Leases)
+	for i, l := range v.Leases {
+		v.Leases[i].Recalled = l.Recalled || l.Adopts == id
+	}
+	return nil
+}
+
 func (v *View) refound(c Refound) error {
 	switch {
 	case !v.Formed():
@@ -237,6 +264,7 @@ func (v *View) refound(c Refound) error {
 		}
 	}
 	v.RosterVersion++
+	v.LastToken += tokenGap
 	v.CohortID, v.Joining, v.Leaving, v.Promoted, v.Lagging = c.CohortID, Member{}, Member{}, "", nil
 	return nil
 }
@@ -258,7 +286,7 @@ func (m *Membership) retire(member Member) {
 	}
 	m.Retired = prepend(member.DirID, m.Retired, maxRemembered)
 	served := slices.ContainsFunc(m.PastRosters, func(past []string) bool { return slices.Contains(past, member.ID) })
-	if served && !m.InRoster(member.ID) && !slices.ContainsFunc(m.Former, hasID(member.ID)) {
+	if served && !m.InRoster(member.ID) && !m.IsFormer(member.ID) {
 		m.Former = prepend(member, m.Former, maxRemembered)
 		m.Departed = prepend(member.ID, m.Departed, maxRemembered)
 	}

@@ -60,10 +60,15 @@ func TestARosterChangeIsFinalOnlyWhenEveryLogHasFollowed(t *testing.T) {
 	if err := v.advance(rollout.Command{Propose: &rollout.Propose{Digest: "next", StageTimeout: 1}}, nil); err != nil {
 		t.Fatal(err)
 	}
+	lastToken := v.LastToken
 	if err := v.refound(Refound{CohortID: "new", Member: a}); err != nil || v.Machine.Latest.State != rollout.Aborted {
 		t.Fatalf("refounding during a rollout: %v, and it is %s", err, v.Machine.Latest.State)
 	}
 	departed("b")
+	// The outbox may hold tokens from entries that this copy of the log never got.
+	if skipped := v.LastToken - lastToken; skipped < 1e9 {
+		t.Errorf("refounding skipped %d fencing tokens", skipped)
+	}
 	if !slices.Equal(v.Retired, []string{"dir-b2", "dir-b"}) {
 		t.Errorf("retired %q", v.Retired)
 	}

@@ -15,6 +15,8 @@ const (
 	replyGrace = 250 * time.Millisecond
 	// handOverTimeout bounds each attempt to spare the cohort a timeout.
 	handOverTimeout = time.Second
+	// farewellTimeout allows for an election, since no timeout makes up for a farewell.
+	farewellTimeout = 5 * time.Second
 	// closingShare is the part of shutdown_timeout, as a divisor, that draining may not use.
 	closingShare = 5
 )
@@ -46,13 +48,16 @@ func (n *Node) shutDown(ctx context.Context, fault error) error {
 		n.phase.Store(int32(api.Draining))
 		n.log.Info("stopping", "event", "stopping")
 	}
-	if serving && fault == nil {
-		n.onStop("hand over", func() error {
+	n.onStop("hand over", func() error {
+		switch {
+		case n.member.ShutOut():
+			n.sayFarewell(ctx)
+		case serving && fault == nil:
 			n.leave(ctx)
 			n.handOver(ctx, n.member.HandOver, n.store.Group().TransferLeadership)
-			return nil
-		})
-	}
+		}
+		return nil
+	})
 	n.onStop("drain", func() error {
 		if serving && fault == nil {
 			select {
@@ -93,10 +98,22 @@ func (n *Node) leave(ctx context.Context) {
 	}
 }
 
+func (n *Node) sayFarewell(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, min(farewellTimeout, halfLeft(ctx)))
+	defer cancel()
+	if err := n.member.Farewell(ctx); err != nil {
+		n.log.Error(fmt.Sprintf("brokers may still keep messages for this member: run 'cohort member remove %s' once more", n.opts.MemberID), "error", err)
+	}
+}
+
 // withinShare bounds a step that may fail, so that it leaves time for those that may not.
 func withinShare(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, min(handOverTimeout, halfLeft(ctx)))
+}
+
+func halfLeft(ctx context.Context) time.Duration {
 	deadline, _ := ctx.Deadline()
-	return context.WithTimeout(ctx, min(handOverTimeout, time.Until(deadline)/2))
+	return time.Until(deadline) / 2
 }
 
 // closeAll runs every step, last first, and gives up on one that outlasts ctx.

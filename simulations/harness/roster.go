@@ -44,7 +44,7 @@ func (m *Member) JoinThrough(contacts ...*Member) {
 	for _, contact := range contacts {
 		addrs = append(addrs, contact.PeerAddr)
 	}
-	m.SetEnv("COHORT_JOIN", strings.Join(addrs, ","))
+	m.SetEnv("COHORT_JOIN", strings.Join(addrs, ", "))
 }
 
 // SetEnv sets a variable for the member's next process.
@@ -115,6 +115,19 @@ func (m *Member) StartToFail(ctx context.Context) (string, error) {
 		err = fmt.Errorf("%s exited with code %d, not 1: %s", m.ID, code, words)
 	}
 	return words, err
+}
+
+// RunToItsEnd starts a process that must stop by itself, with code 0.
+func (m *Member) RunToItsEnd(ctx context.Context) error {
+	if err := m.Start(); err != nil {
+		return err
+	}
+	m.expectEnd()
+	code, words, err := m.awaitExit(ctx)
+	if err == nil && code != 0 {
+		err = fmt.Errorf("%s exited with code %d: %s", m.ID, code, words)
+	}
+	return err
 }
 
 func (m *Member) expectEnd() {
