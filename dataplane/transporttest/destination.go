@@ -98,17 +98,22 @@ var destinationTests = map[string]func(*destinationRig){
 	},
 	"convergence": func(r *destinationRig) {
 		link := r.needLink()
-		r.serve()
-		r.Run(r.document(r.side, "policy: {max_in_flight: 9}"), dataplane.Trial)
+		base, changed := r.serve(), r.document(r.side, "policy: {max_in_flight: 9}")
+		r.Run(changed, dataplane.Trial)
 		link.Set(proxy.Blackhole)
 		r.offer(5)
-		r.Await("the route is reported stalled", func() bool {
-			if r.Convergence().Converged {
+		r.Await("the trial is doomed", func() bool {
+			verdict := r.Convergence()
+			if verdict.Converged {
 				r.t.Fatal("converged on a destination that does not answer")
 			}
-			return r.Route("r").Stalled
+			return verdict.Doomed
 		})
 		link.Heal()
+		r.Swap(base, dataplane.Final)
+		r.awaitAcked(5)
+		r.Run(changed, dataplane.Trial)
+		r.offer(5)
 		r.Await("it is proven", func() bool { c := r.Convergence(); return c.Converged && len(c.Unproven) == 0 })
 	},
 	"denied": func(r *destinationRig) { r.expectDeniedTrialIsDoomed(func() { r.offer(20) }) },
