@@ -95,6 +95,13 @@ func (s Snapshot) ownLevel() wire.Level {
 	}
 }
 
+// takesTraffic stays true through a trial that breaks a route. Every member runs that
+// trial, so failing would leave a load balancer with none, and the old routes may still serve.
+func (s Snapshot) takesTraffic() bool {
+	onTrial := s.Member.Standing == coordinator.Trial && s.running() && s.StorageError == "" && !s.outOfCapacity()
+	return onTrial || s.ownLevel() == wire.LevelFull
+}
+
 func (s Snapshot) startingReason() string {
 	if len(s.Member.WaitingFor) > 0 {
 		return "the cohort is still forming, and waits for " + strings.Join(s.Member.WaitingFor, ", ")

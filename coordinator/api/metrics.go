@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/rollout"
 )
@@ -52,7 +51,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 
 func collectMember(out series, now Snapshot) {
 	member := now.Member
-	out.flag("ready", "Whether every session and route that this member should run is ready.", now.ownLevel() == wire.LevelFull)
+	out.flag("ready", "Whether this member should be sent traffic.", now.takesTraffic())
 	out.flag("running", "Whether this member runs a config, and is neither stopped nor stopping.", now.running())
 	for _, role := range []dataplane.Role{dataplane.Standalone, dataplane.Active, dataplane.Standby} {
 		out.with(prometheus.Labels{"role": string(role)}).flag("role", "1 for this member's part in exclusive sessions.", now.role() == string(role))

@@ -133,7 +133,7 @@ func readyz(w http.ResponseWriter, _ *http.Request, now Snapshot) {
 	if now.Phase == Draining {
 		fail = "draining"
 	}
-	verdict(w, now.ownLevel() == wire.LevelFull, "ok", fail)
+	verdict(w, now.takesTraffic(), "ok", fail)
 }
 
 // startupz does not wait for brokers: restarting a member cures no outage.

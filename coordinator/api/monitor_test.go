@@ -112,6 +112,21 @@ func TestProbes(t *testing.T) {
 	}
 }
 
+func TestABadTrialLeavesMembersInTheLoadBalancer(t *testing.T) {
+	trial := api.Snapshot{Phase: api.Running, Plane: plane(false, false, false), Member: coordinator.Status{RunningVersion: 2, Standing: coordinator.Trial}}
+	draining, failingDisk := trial, trial
+	draining.Phase, failingDisk.StorageError = api.Draining, "no space"
+	for _, tc := range []struct {
+		now  api.Snapshot
+		path string
+		want int
+	}{{trial, "/readyz", 200}, {trial, "/api/v1/monitor/ready", 503}, {draining, "/readyz", 503}, {failingDisk, "/readyz", 503}} {
+		if status, body := monitorOf(t, tc.now)(tc.path); status != tc.want {
+			t.Errorf("%s of %+v: %d %s, want %d", tc.path, tc.now, status, body, tc.want)
+		}
+	}
+}
+
 func TestMetrics(t *testing.T) {
 	route := dataplane.RouteStatus{ID: `a"b`, InFlight: 3, Received: 10, Delivered: 7}
 	route.Latency.Sum = 2 * time.Minute

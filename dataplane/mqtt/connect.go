@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -44,6 +45,8 @@ func (e *endpoint) Connect(ctx context.Context, link dataplane.Link) (dataplane.
 			err = fmt.Errorf("no answer within %s", timeout)
 		} else if credentials.CertificateRefused(err) {
 			err = fmt.Errorf("%w: %w", dataplane.ErrDenied, err)
+		} else if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+			err = dial.Err // without the address a second time
 		}
 		return nil, fmt.Errorf("connect to %s: %w", b, err)
 	}
