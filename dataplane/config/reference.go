@@ -8,6 +8,9 @@ import (
 	"os"
 	"regexp"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Env is where references find their values. A nil function finds nothing.
@@ -145,6 +148,9 @@ func (e *expander) file(path string) (string, error) {
 	data, err := []byte(nil), fs.ErrNotExist
 	if e.env.ReadFile != nil {
 		data, err = e.env.ReadFile(path)
+	}
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	if err != nil {
 		if pathError, ok := errors.AsType[*fs.PathError](err); ok {

@@ -156,11 +156,12 @@ func TestProblemsComeAtOnceInFileOrder(t *testing.T) {
 }
 
 func TestReferences(t *testing.T) {
-	env := map[string]string{"A": "a", "EMPTY": "", "TRICK": "${A}\nb: [c", "/run/pw": "from file\r\n", "N": "45", "T": "1m"}
+	env := map[string]string{"A": "a", "EMPTY": "", "TRICK": "${A}\nb: [c", "/run/pw": "from file\r\n", "N": "45", "T": "1m",
+		"/notepad": "\ufeffpa$s\r\n", "/powershell": "\xff\xfep\x00w\x00\r\x00\n\x00"}
 	for written, want := range map[string]string{
 		"${A}${A}-${A}": "aa-a", "${NOPE:-d}": "d", "${EMPTY:-d}": "d", "${A:-d}": "a", "${EMPTY}": "", "${NOPE:-x/{y}}": "x/{y}",
 		"$${A}": "${A}", "pa$$word$": "pa$$word$", "$A": "$A", "${TRICK}": env["TRICK"], "${file:/run/pw}": "from file",
-		"007": "007", "1.10": "1.10",
+		"007": "007", "1.10": "1.10", "${file:/notepad}": "pa$s", "${file:/powershell}": "pw",
 	} {
 		if got := optionsOf(resolve(t, withSession("password: "+written), env)).Session.Password; got != want {
 			t.Errorf("%s: got %q, want %q", written, got, want)

@@ -10,6 +10,9 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Set is what a connection proves itself with, and whom it trusts.
@@ -91,7 +94,8 @@ func read(dir, name string) (stored file, err error) {
 	if err != nil {
 		return stored, fmt.Errorf("in %s: %w", dir, err)
 	}
-	if json.Unmarshal(text, &stored) != nil || stored == (file{}) {
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil || json.Unmarshal(text, &stored) != nil || stored == (file{}) {
 		return stored, &fs.PathError{Op: "read", Path: name, Err: errors.New(
 			`write it as {"credentials":{"Password":{"Username":"...","Password":"..."},"TLS":{"CertPEM":"...","KeyPEM":"...","CAPEMs":["..."]}}}`)}
 	}

@@ -18,7 +18,7 @@ func write(t *testing.T, path, text string) {
 
 func TestInlineValuesWinOverTheFile(t *testing.T) {
 	dir := t.TempDir()
-	write(t, filepath.Join(dir, "a.json"), `{"credentials":{"Password":{"Username":"u","Password":"p"},
+	write(t, filepath.Join(dir, "a.json"), "\ufeff"+`{"credentials":{"Password":{"Username":"u","Password":"p"},
 		"TLS":{"CertPEM":"cert","KeyPEM":"key","CAPEMs":["one","two"],"InsecureSkipVerify":true}}}`)
 	own := credentials.TLS{CertFile: "c", KeyFile: "k", CACertFile: "ca"}
 	for inline, want := range map[credentials.Set]credentials.Set{
