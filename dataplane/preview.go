@@ -23,11 +23,11 @@ func (p *Plane) Preview(next *Plan) map[string]Effect {
 		return nil
 	}
 	outgoing := make(map[string]*endpoint, len(base.endpoints))
-	for _, e := range base.endpoints {
+	for _, e := range base.connections() {
 		outgoing[e.traits.Identity] = e
 	}
 	effects := map[string]Effect{}
-	for _, e := range next.endpoints {
+	for _, e := range next.connections() {
 		old := outgoing[e.traits.Identity]
 		delete(outgoing, e.traits.Identity)
 		switch {
@@ -48,6 +48,11 @@ func (p *Plane) Preview(next *Plan) map[string]Effect {
 		}
 	}
 	return effects
+}
+
+// connections leaves out the outbox's queues, which are endpoints only to the runtime.
+func (p *Plan) connections() []*endpoint {
+	return slices.DeleteFunc(slices.Clone(p.endpoints), func(e *endpoint) bool { return e.settings.Transport == outboxTransport })
 }
 
 func (e *endpoint) sameFeeds(other *endpoint) bool {

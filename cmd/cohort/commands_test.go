@@ -187,6 +187,7 @@ func TestApplyAndStatus(t *testing.T) {
 	}
 	s.expect("status --wait 30s", 0)
 	s.expect("status", 0, "solo (coordinator)", "NOT READY", "version 2 running", "4 by admin: reverted")
+	newShell(t, "COHORT_ADMIN_API_KEY=0123456789abcdef\r").expect("status --addr "+addr, 1, "line break")
 	newShell(t, "COHORT_ADMIN_API_KEY=wrong-key-0123456789").expect("status --addr "+addr, 1, "refused the admin key from COHORT_ADMIN_API_KEY")
 
 	must(t, member.Process.Kill())

@@ -98,7 +98,7 @@ func oldestDeadLetters(ctx context.Context, admin *client.Admin, offer func(name
 		for _, letter := range page.Messages {
 			offer(letter.ID, letter.RouteID+": "+letter.Reason)
 		}
-		return err //nolint:staticcheck // the first page is enough
+		return err // the first page is enough
 	}
 	return nil
 }

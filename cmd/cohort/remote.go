@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -63,7 +64,9 @@ func (r *remote) connect(addrs []string) (_ *client.Admin, keySource string, _ e
 }
 
 func (r *remote) key() (key, source string, err error) {
-	if key := os.Getenv(adminKeyVariable); key != "" {
+	if key := os.Getenv(adminKeyVariable); key != strings.TrimSpace(key) {
+		return "", "", fmt.Errorf("%s has a space or line break at one end, as a file with CRLF line ends would leave", adminKeyVariable)
+	} else if key != "" {
 		return key, adminKeyVariable, nil
 	}
 	key, err = node.GeneratedAdminKey(r.dataDir)

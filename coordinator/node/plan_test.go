@@ -24,6 +24,7 @@ func TestPlanSaysWhatHappensToConnections(t *testing.T) {
 	for name, tc := range map[string]struct{ document, want string }{
 		"nothing":     {good, "live [] []"},
 		"address":     {edit("address: out", "address: there"), "live [] []"},
+		"outbox":      {edit("id: main,", "id: main, delivery_mode: shared_outbox,"), "live [] []"},
 		"filter":      {edit("in/#", "other/#"), "live [] [{mqtt resubscribes}]"},
 		"qos":         {edit("qos: 1", "qos: 2"), "live [] [{mqtt resubscribes}]"},
 		"password":    {edit("client_id:", "username: u, password: hunter2, allow_plaintext_credentials: true, client_id:"), "live [] [{mqtt reconnects}]"},

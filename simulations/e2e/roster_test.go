@@ -93,7 +93,7 @@ func (r rig) expectRollout(address string) {
 // expectBothLogsWork takes a backup, which needs a quorum of each log.
 func (r rig) expectBothLogsWork() {
 	r.t.Helper()
-	r.cohort("backup", "probe.backup")
+	r.cohort("backup", "--yes", "probe.backup")
 }
 
 func TestThreeToFiveMembersAndBack(t *testing.T) {
