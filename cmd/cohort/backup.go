@@ -27,11 +27,6 @@ a config spells out, so only its owner can read it.`,
 	}
 	confirm := newConfirmation(cmd)
 	target.attach(cmd, func(admin *client.Admin, args []string) error {
-		if _, err := os.Lstat(args[0]); err == nil {
-			if err := confirm.ask("overwrite " + args[0]); err != nil {
-				return err
-			}
-		}
 		saved := struct {
 			File  string `json:"file"`
 			Bytes int64  `json:"bytes"`
@@ -39,6 +34,10 @@ a config spells out, so only its owner can read it.`,
 		// The rename would put a file in the place of a pipe, a device or a link such as /dev/stdout.
 		if info, err := os.Lstat(saved.File); err == nil && !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is not a regular file: give the name of a file to create or replace", saved.File)
+		} else if err == nil {
+			if err := confirm.ask("overwrite " + saved.File); err != nil {
+				return err
+			}
 		}
 		file, err := renameio.NewPendingFile(saved.File, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(saved.File)))
 		if err != nil {
