@@ -58,10 +58,10 @@ func sound() *History {
 	return h
 }
 
-func logs(seconds float64, member string, events ...harness.Event) func(*History) {
+func bLogs(seconds float64, events ...harness.Event) func(*History) {
 	return func(h *History) {
 		for _, e := range events {
-			h.log(seconds, member, e)
+			h.log(seconds, "b", e)
 		}
 	}
 }
@@ -96,13 +96,13 @@ func TestEachWayOfBreakingAHistoryIsCaught(t *testing.T) {
 		change func(*History)
 	}{
 		"nothing wrong":               {"", func(*History) {}},
-		"two outcomes in the logs":    {"one outcome", logs(26, "b", harness.Event{Kind: harness.Rollout, Generation: 3, State: "aborted"})},
+		"two outcomes in the logs":    {"one outcome", bLogs(26, harness.Event{Kind: harness.Rollout, Generation: 3, State: "aborted"})},
 		"two outcomes in the APIs":    {"one outcome", func(h *History) { h.Rollouts[4].State = wire.Aborted }},
-		"boot on the confirmed":       {"", logs(30, "b", harness.Event{Kind: harness.Boot, Version: 2})},
-		"boot on a reverted trial":    {"config that failed", logs(22, "b", harness.Event{Kind: harness.Boot, Version: 3})},
-		"reverted trial kept":         {"config that failed", logs(30, "b", swap(3, false))},
-		"boot on a trial that passed": {"booted on a trial", logs(12, "b", harness.Event{Kind: harness.Boot, Version: 2})},
-		"trial resumed":               {"booted on a trial", logs(22, "b", killed, started, harness.Event{Kind: harness.Swap, Version: 3, Trial: true, Life: 2})},
+		"boot on the confirmed":       {"", bLogs(30, harness.Event{Kind: harness.Boot, Version: 2})},
+		"boot on a reverted trial":    {"config that failed", bLogs(22, harness.Event{Kind: harness.Boot, Version: 3})},
+		"reverted trial kept":         {"config that failed", bLogs(30, swap(3, false))},
+		"boot on a trial that passed": {"booted on a trial", bLogs(12, harness.Event{Kind: harness.Boot, Version: 2})},
+		"trial resumed":               {"booted on a trial", bLogs(22, killed, started, harness.Event{Kind: harness.Swap, Version: 3, Trial: true, Life: 2})},
 		"ack missing":                 {"had built", func(h *History) { h.unlog(19, "b", harness.Staged) }},
 		"ack late": {"had built", func(h *History) {
 			h.unlog(19, "b", harness.Staged)
@@ -112,21 +112,21 @@ func TestEachWayOfBreakingAHistoryIsCaught(t *testing.T) {
 		"frozen past the window":   {"", lateRevert(21, 39)},
 		"thawed long before":       {"outlived", lateRevert(21, 30)},
 		"frozen only when overdue": {"outlived", lateRevert(35, 39)},
-		"confirm for the dead":     {"without every member", logs(12, "b", killed)},
-		"death after the answer":   {"", logs(13.5, "b", killed)},
+		"confirm for the dead":     {"without every member", bLogs(12, killed)},
+		"death after the answer":   {"", bLogs(13.5, killed)},
 		"confirm for the frozen": {"without every member", func(h *History) {
 			h.log(11, "b", harness.Event{Kind: harness.Frozen})
 			h.log(15, "b", harness.Event{Kind: harness.Thawed})
 		}},
-		"lease passed on":        {"", logs(4, "b", grant(2))},
-		"two holders":            {"two holders", logs(2, "b", grant(2))},
-		"token reused":           {"two holders", logs(4, "b", grant(1))},
+		"lease passed on":        {"", bLogs(4, grant(2))},
+		"two holders":            {"two holders", bLogs(2, grant(2))},
+		"token reused":           {"two holders", bLogs(4, grant(1))},
 		"aborted config routes":  {"only committed", func(h *History) { h.Streams[0].Arrivals[1].Label = 3 }},
 		"refused config routes":  {"only committed", func(h *History) { h.Streams[0].Arrivals[1].Label = 4 }},
 		"two posts, one rollout": {"only committed", func(h *History) { h.Posts[3].Generation = 3 }},
-		"crash":                  {"crashed", logs(30, "b", harness.Event{Kind: harness.Exited, Reason: "exit status 2"})},
-		"unclean stop":           {"crashed", logs(30, "b", harness.Event{Kind: harness.Terminated}, harness.Event{Kind: harness.Exited, Reason: "exit status 1"})},
-		"clean stop":             {"", logs(30, "b", harness.Event{Kind: harness.Terminated}, harness.Event{Kind: harness.Exited, Reason: "exit status 0"})},
+		"crash":                  {"crashed", bLogs(30, harness.Event{Kind: harness.Exited, Reason: "exit status 2"})},
+		"unclean stop":           {"crashed", bLogs(30, harness.Event{Kind: harness.Terminated}, harness.Event{Kind: harness.Exited, Reason: "exit status 1"})},
+		"clean stop":             {"", bLogs(30, harness.Event{Kind: harness.Terminated}, harness.Event{Kind: harness.Exited, Reason: "exit status 0"})},
 		"member silent":          {"agreed", func(h *History) { delete(h.Last, "b") }},
 		"member behind":          {"agreed", func(h *History) { h.Last["b"] = wire.Status{ConfirmedVersion: 2} }},
 		"traffic disagrees":      {"agreed", func(h *History) { h.Streams[0].Arrivals[3].Label = 2 }},
