@@ -103,7 +103,7 @@ const (
 func (d *Dispatch) Settings() config.Options { return d.binding.target.Settings }
 
 // Done reports the outcome: nil once the destination has the message, a
-// Failure when the message is at fault, and any other error for an outage.
+// Failure when the message is at fault, ErrDiscarded, or any other error for an outage.
 func (d *Dispatch) Done(err error) {
 	if failure, settled := d.outlet.answer(d, err); settled {
 		d.delivery.lane.intake.answered(d, failure)

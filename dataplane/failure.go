@@ -20,6 +20,10 @@ var (
 	ErrNoClient = errors.New("no client is connected to this member")
 )
 
+// ErrDiscarded answers a send that the sender's own options say to throw away. The
+// source is acked and the message counts as dropped, whatever the route's policy.
+var ErrDiscarded error = &Failure{CategoryDiscarded, CodeDiscarded, errors.New("the sender discarded the message, as its options allow")}
+
 // Reasons for declining an arrival.
 var (
 	ErrNoRoom   = errors.New("the memory budget is used up")
@@ -32,9 +36,10 @@ const (
 	CategoryExhausted = "retries_exhausted"
 	CategoryExpired   = "expired"
 	CategoryFiltered  = "filtered"
-	// CategoryLooped messages are dropped, and never dead-lettered.
-	CategoryLooped   = "looped"
-	CategoryUnrouted = "unrouted"
+	// CategoryLooped and CategoryDiscarded messages are dropped, and never dead-lettered.
+	CategoryLooped    = "looped"
+	CategoryDiscarded = "discarded"
+	CategoryUnrouted  = "unrouted"
 )
 
 // Error codes of dead letters.
@@ -51,6 +56,7 @@ const (
 	CodeFiltered       = "FILTERED"
 	CodeNoBinding      = "NO_BINDING"
 	CodeLoop           = "LOOP"
+	CodeDiscarded      = "DISCARDED"
 	CodeNoRoute        = "NO_ROUTE"
 )
 
@@ -79,7 +85,7 @@ func (f *Failure) retryable() bool { return f.Category == CategoryExhausted }
 
 // intended reports whether the route did as it was told, so that nothing is wrong.
 func (f *Failure) intended() bool {
-	return f.Category == CategoryFiltered || f.Category == CategoryLooped
+	return f.Category == CategoryFiltered || f.Category == CategoryLooped || f.Category == CategoryDiscarded
 }
 
 // reason is the short, fixed text that goes with the category.

@@ -192,6 +192,8 @@ func (r *route) drops(failure *Failure) bool {
 	switch failure.Category {
 	case CategoryUnrouted:
 		return false
+	case CategoryDiscarded:
+		return true
 	case CategoryExpired:
 		return r.policy.OnExpired == config.Drop
 	case CategoryFiltered:

@@ -73,8 +73,8 @@ func (c *senderConn) Send(batch []*dataplane.Dispatch) error {
 				break
 			}
 		}
-		if c.settings.AcceptLoss {
-			outcome = nil
+		if outcome != nil && c.settings.AcceptLoss {
+			outcome = dataplane.ErrDiscarded
 		}
 		for _, d := range batch[:count] {
 			d.Done(outcome)

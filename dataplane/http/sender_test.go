@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/transporttest"
 )
 
@@ -55,12 +56,24 @@ func TestStopLeavesAtTheSourceWhatNoClientCameFor(t *testing.T) {
 	}
 }
 
-func TestLossMustBeAskedFor(t *testing.T) {
+func TestAcceptedLossCountsAsDroppedEvenInATrial(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.Serve(sending("at_most_once_accept_loss: true"))
+	f.Serve(sending(""))
 	f.probe.Offer(transporttest.Message{})
+	f.Run(sending("at_most_once_accept_loss: true"), dataplane.Trial)
 	f.Await("the message is acked", func() bool { return f.probe.Acked.Load() == 1 })
+	f.Await("the trial converges", func() bool { return f.Convergence().Converged })
+	if r := f.Route("r"); r.Dropped != 1 || r.Delivered != 0 || r.DeadLettered != 0 {
+		t.Errorf("with no client: %+v", r)
+	}
+	client := f.open(t)
+	f.probe.Offer(transporttest.Message{})
+	nextEvent(client)
+	f.Await("the next is acked", func() bool { return f.probe.Acked.Load() == 2 })
+	if r := f.Route("r"); r.Dropped != 1 || r.Delivered != 1 {
+		t.Errorf("with a client: %+v", r)
+	}
 }
 
 func TestClientThatStopsReadingIsCutOff(t *testing.T) {
