@@ -34,6 +34,7 @@ type Door struct {
 
 	abandoned chan struct{}
 	claimed   atomic.Int64
+	alarm     atomic.Pointer[alarm]
 
 	mu      sync.Mutex
 	pending map[Key]*ticket
@@ -78,16 +79,16 @@ func (d *Door) Offer(ctx context.Context, m dataplane.Message, key Key, patience
 	}
 	if isNew {
 		m.QoS = 1
-		if err := d.deliver(&dataplane.Arrival{Message: m, Via: via, Settler: t}); err != nil {
+		t.arrival.Message, t.arrival.Via, t.arrival.Settler = m, via, t
+		t.batch[0] = &t.arrival
+		if err := d.deliver(t.batch[:]); err != nil {
 			t.Settle(err)
 		}
 	}
-	timer := time.NewTimer(patience)
-	defer timer.Stop()
 	select {
 	case <-t.done:
 		return t.err
-	case <-timer.C:
+	case <-d.after(patience):
 		return ErrOverdue
 	case <-ctx.Done():
 		return ctx.Err()
@@ -101,14 +102,33 @@ func (d *Door) Offer(ctx context.Context, m dataplane.Message, key Key, patience
 	}
 }
 
+// alarm is a timer that many waits share.
+type alarm struct {
+	Deadline
+	rung chan struct{}
+}
+
+// after returns a channel that is closed once patience has run out.
+func (d *Door) after(patience time.Duration) <-chan struct{} {
+	due := time.Now().Add(patience)
+	if a := d.alarm.Load(); a != nil && a.serves(due, patience) {
+		return a.rung
+	}
+	a := &alarm{rung: make(chan struct{})}
+	a.Move(due, patience)
+	time.AfterFunc(time.Until(a.At), func() { close(a.rung) })
+	d.alarm.Store(a)
+	return a.rung
+}
+
 // deliver waits out a handover, so that producers do not notice a change of settings.
-func (d *Door) deliver(a *dataplane.Arrival) error {
+func (d *Door) deliver(batch []*dataplane.Arrival) error {
 	var overdue <-chan time.Time
 	for {
 		d.passing.RLock()
 		inlet, opened := d.inlet, d.opened
 		if inlet != nil {
-			inlet.Deliver(a)
+			inlet.Deliver(batch...)
 		}
 		d.passing.RUnlock()
 		if inlet != nil {
@@ -133,6 +153,9 @@ type ticket struct {
 	key  Key
 	done chan struct{}
 	err  error
+	// These are here to share the ticket's allocation.
+	arrival dataplane.Arrival
+	batch   [1]*dataplane.Arrival
 }
 
 // ticketFor returns nil for a key that is remembered as settled.

@@ -2,11 +2,8 @@ package mllp
 
 import (
 	"bytes"
-	"cmp"
-	"crypto/rand"
 	"encoding/binary"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/cespare/xxhash/v2"
@@ -93,7 +90,11 @@ func (h *header) kind() (code, event string) {
 func (h *header) message(text []byte) dataplane.Message {
 	code, event := h.kind()
 	subject := code
-	if event != "" {
+	switch {
+	case event == "":
+	case h.componentSeparator() == "^":
+		subject = h[messageType][:len(code)+1+len(event)]
+	default:
 		subject += "^" + event
 	}
 	fields := [...]dataplane.Header{
@@ -133,42 +134,4 @@ func (h *header) key(text []byte) (key listener.Key) {
 	binary.BigEndian.PutUint64(key[:], xxhash.Sum64(text))
 	copy(key[8:], h[controlID])
 	return key
-}
-
-// acknowledgement is the frame that accepts the message or, with a fault, rejects it.
-func (h *header) acknowledgement(fault rejection, now time.Time) []byte {
-	// In enhanced mode, a sender that asks for it is told of the commit.
-	code, asked := "AA", h[acceptAckType]
-	switch {
-	case fault == "" && (asked == "AL" || asked == "SU"):
-		code = "CA"
-	case fault != "" && (asked == "AL" || asked == "ER"):
-		code = "CR"
-	case fault != "":
-		code = "AR"
-	}
-	kind := "ACK"
-	if _, event := h.kind(); event != "" {
-		kind += h.componentSeparator() + event + h.componentSeparator() + "ACK"
-	}
-	const maxControlID = 20
-	reply := header{
-		encodingCharacters: h[encodingCharacters],
-		sendingApplication: h[receivingApplication], sendingFacility: h[receivingFacility],
-		receivingApplication: h[sendingApplication], receivingFacility: h[sendingFacility],
-		timestamp: now.Format("20060102150405-0700"), messageType: kind, controlID: rand.Text()[:maxControlID],
-		processingID: cmp.Or(h[processingID], "P"), version: cmp.Or(h[version], "2.5"), characterSet: h[characterSet],
-	}
-	frame := append(make([]byte, 0, 256), startBlock)
-	frame = appendSegment(frame, "MSH", h[fieldSeparator], reply[encodingCharacters:]...)
-	frame = appendSegment(frame, "MSA", h[fieldSeparator], code, h[controlID], string(fault))
-	return append(frame, endBlock, '\r')
-}
-
-func appendSegment(b []byte, name, separator string, fields ...string) []byte {
-	b = append(b, name...)
-	for _, field := range fields {
-		b = append(append(b, separator...), field...)
-	}
-	return append(bytes.TrimRight(b, separator), '\r')
 }

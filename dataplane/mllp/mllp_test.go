@@ -139,6 +139,7 @@ func TestAnswersAndHeaders(t *testing.T) {
 	for _, c := range []struct{ sent, want string }{
 		{frame(admission(7, "")), `^MSH\|\^~\\&\|LAB\|MAIN\|ADM\|WARD\|\d{14}[+-]\d{4}\|\|ACK\^A01\^ACK\|\w{20}\|P\|2\.5\rMSA\|AA\|7$`},
 		{"\n" + frame("\uFEFFMSH#$~\\&#A#K\xf6ln#####ORU$R01#8#T#2.3###AL\nPID#1"), `^MSH#\$~.*#ACK\$R01\$ACK#\w+#T#2\.3\rMSA#CA#8$`},
+		{frame("MSH|^~\\&||||||||6|P|2.5||||||8859/1"), `\|ACK\|\w{20}\|P\|2\.5\|{6}8859/1\rMSA\|AR\|6\|`},
 		{frame(""), `MSA\|AR\|\|the message must start with an MSH`},
 		{frame("FHS|^~\\&"), `MSA\|AR\|\|the message must start with an MSH`},
 		{frame("MSHELLO"), `MSA\|AR\|\|.*separators`},

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cohort-bridge/cohort/dataplane"
+	"github.com/cohort-bridge/cohort/dataplane/listener"
 )
 
 // lingering is how long a closing connection is read, since unread bytes cause a reset that can destroy the last ACK.
@@ -24,8 +25,11 @@ type peer struct {
 
 	// stream is the socket, or TLS over it.
 	stream net.Conn
-	// readBy is the deadline for the next read.
-	readBy time.Time
+	// readLimit, unless zero, bounds a run of reads. It starts with the first, since most runs need none.
+	readLimit       time.Duration
+	reading         bool
+	readBy, writeBy listener.Deadline
+	acknowledger
 }
 
 // dismiss ends the connection, once it has answered any message in hand.
@@ -34,9 +38,26 @@ func (p *peer) dismiss() {
 	_ = p.socket.SetReadDeadline(time.Now()) // fails only on a closed socket
 }
 
+func (p *peer) limitReads(limit time.Duration) { p.readLimit, p.reading = limit, false }
+
+func (p *peer) startReading() error {
+	if p.reading {
+		return nil
+	}
+	p.reading = true
+	var due time.Time
+	if p.readLimit > 0 {
+		due = time.Now().Add(p.readLimit)
+	}
+	if !p.readBy.Move(due, p.readLimit) {
+		return nil
+	}
+	return p.socket.SetReadDeadline(p.readBy.At)
+}
+
 func (p *peer) Read(b []byte) (int, error) {
 	// In this order, so that no dismissal is overwritten unseen.
-	if err := p.socket.SetReadDeadline(p.readBy); err != nil || p.dismissed.Load() {
+	if p.startReading() != nil || p.dismissed.Load() {
 		return 0, dataplane.ErrStopping
 	}
 	return p.stream.Read(b)
@@ -77,17 +98,14 @@ func (p *peer) hangUp() {
 // exchange takes one message and answers it, and reports whether the connection may bring another.
 // Only a fault of the message gets a negative ACK, which senders take as final. Otherwise it gets none, and is sent again.
 func (p *peer) exchange(frames *bufio.Reader, connectedAt time.Time) bool {
-	p.readBy = time.Time{}
-	if idle := p.server.options.Load().IdleTimeout; idle > 0 {
-		p.readBy = time.Now().Add(idle)
-	}
+	p.limitReads(p.server.options.Load().IdleTimeout)
 	claim := p.server.door.Claim()
 	defer claim.Release()
 	var text []byte
 	err := awaitFrame(frames)
 	options := p.server.options.Load()
 	if err == nil {
-		p.readBy = time.Now().Add(options.ReadTimeout)
+		p.limitReads(options.ReadTimeout)
 		text, err = readFrame(frames, options.MaxMessageSize, &claim)
 	}
 	fault, unreadable := errors.AsType[rejection](err)
@@ -102,10 +120,10 @@ func (p *peer) exchange(frames *bufio.Reader, connectedAt time.Time) bool {
 		return false
 	}
 	now := time.Now()
-	if p.socket.SetWriteDeadline(now.Add(options.ReadTimeout)) != nil {
+	if p.writeBy.Move(now.Add(options.ReadTimeout), options.ReadTimeout) && p.socket.SetWriteDeadline(p.writeBy.At) != nil {
 		return false
 	}
-	_, err = p.stream.Write(h.acknowledgement(fault, now))
+	_, err = p.stream.Write(p.acknowledge(&h, fault, now))
 	tooOld := options.MaxConnectionAge > 0 && now.Sub(connectedAt) > options.MaxConnectionAge
 	return err == nil && !tooOld && fault != errUnframed && fault != errBadEnd
 }

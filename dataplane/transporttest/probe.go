@@ -105,7 +105,7 @@ func (e probeEnd) Send(batch []*dataplane.Dispatch) error {
 		}
 		for _, h := range d.Message.Headers {
 			if m.Headers == nil {
-				m.Headers = map[string]string{}
+				m.Headers = make(map[string]string, len(d.Message.Headers))
 			}
 			m.Headers[h.Name] = h.Value
 		}
