@@ -20,6 +20,7 @@ type government struct {
 	displaced bool
 	paused    bool
 	stance    Stance
+	dropped   dropped
 	probes    map[string]*probe
 }
 
@@ -123,6 +124,7 @@ func (p *Plane) readLeases() {
 	ownership := p.options.Ownership
 	p.leases, p.displaced = map[string]Lease{}, false
 	changed := false
+	var newlyAdopted []Lease
 	for _, l := range ownership.Leases() {
 		p.leases[l.Key] = l
 		p.displaced = p.displaced || l.Adopts == p.options.MemberID && l.Holder != "" && ownership.HasQuorum()
@@ -138,11 +140,15 @@ func (p *Plane) readLeases() {
 		g := grant{l.Key, l.Token}
 		if _, known := p.adopted[l.Adopts]; !known && l.Adopts != "" && p.holds(g) && !l.Recalled {
 			p.adopted[l.Adopts], changed = adoption{grant: g}, true
+			newlyAdopted = append(newlyAdopted, l)
 			p.log.Info("serving another member's sessions", "event", "adopted", "adopted", l.Adopts)
 		}
 	}
 	if changed {
 		p.apply()
+	}
+	for _, l := range newlyAdopted {
+		p.adoptDropped(l.Adopts, l.Key)
 	}
 	// A departed member's sessions get their routes first, and only then are dropped from the plan.
 	for member, a := range p.adopted {

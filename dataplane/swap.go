@@ -16,6 +16,9 @@ func (p *Plane) Swap(plan *Plan, standing Standing) {
 	if p.running.plan == nil {
 		p.startBackground()
 	}
+	if standing != Trial {
+		p.noteDropped(plan)
+	}
 	p.running, p.standing, p.trial = p.generationOf(plan), standing, nil
 	p.orphanage = orphanage{}
 	if standing == Trial {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cohort-bridge/cohort/coordinator/api/client"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/simulations/harness"
 	"github.com/cohort-bridge/cohort/simulations/ports"
@@ -43,6 +44,28 @@ func TestReplaceAClientID(t *testing.T) {
 			r.expectAtLeastOnce()
 		})
 	}
+}
+
+// The revert comes before the adoption, so no running config names the dead member's new session.
+func TestRevertedReplacementLeavesNoSessionOfADeadMember(t *testing.T) {
+	t.Parallel()
+	r := start(t, harness.RigOptions{Configure: func(b *harness.Bridge) []byte {
+		b.Window, b.Hold = 4*time.Minute, 2*time.Minute
+		return b.YAML()
+	}})
+	ctx, dead := t.Context(), r.Others(r.coordinator())[0]
+	renamed := strings.Replace(string(r.Bridge.YAML()), "client_id: sample-in", "client_id: renamed", 1)
+	posted, err := r.Admin.PostConfig(ctx, []byte(renamed), client.PostOptions{Replace: true})
+	must(t, err)
+	must(t, r.AwaitTrial(ctx, posted.Generation))
+	r.awaitHealth(dead, "subscribe under the new id", func(h wire.DeepHealth) bool {
+		return r.Gate.Connects("renamed-"+dead.ID) > 0 && h.Sessions[0].Ready
+	})
+	must(t, dead.Kill())
+	r.cohort("revert")
+	r.expectOutcome(posted.Generation, wire.Reverted)
+	must(t, r.Stream.Send(ctx, 100))
+	r.expectAtLeastOnce()
 }
 
 func TestWhatReplaceAllowsAndRefuses(t *testing.T) {
