@@ -68,7 +68,7 @@ func TestARemovedMemberThatRunsOnLeavesNoSessionBehind(t *testing.T) {
 
 	// For a stray that is killed before it hears, the operator repeats the command.
 	connects = r.Gate.Connects(clientID)
-	r.cohort("member", "remove", stray.ID)
+	r.cohort("member", "remove", "--yes", stray.ID)
 	r.awaitEndOfSession(clientID, connects)
 }
 
