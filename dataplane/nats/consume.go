@@ -43,6 +43,12 @@ func (c *conn) subscribe(ctx context.Context, key string, settings *consumer) er
 	}
 	request, cancel := context.WithTimeout(ctx, c.endpoint.Session.ConnectTimeout)
 	defer cancel()
+	// The server refuses to change where a consumer started.
+	if existing, err := c.streams.Consumer(request, r.Stream, settings.Name); err == nil {
+		wanted.DeliverPolicy = existing.CachedInfo().Config.DeliverPolicy
+	} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return err
+	}
 	durable, err := c.streams.CreateOrUpdateConsumer(request, r.Stream, wanted)
 	if err != nil {
 		return err

@@ -130,6 +130,24 @@ func TestTrialOfAMissingStreamIsDoomed(t *testing.T) {
 	bridge.Await("the trial is doomed", func() bool { return bridge.Convergence().Doomed })
 }
 
+func TestStartAppliesOnlyToANewConsumer(t *testing.T) {
+	s, probe := start(t), new(transporttest.Probe)
+	bridge := planetest.New(t, nats.Transport(), probe.Transport())
+	must(s.Publish(t.Context(), "in.x", []byte("old")))
+	for i, from := range []string{"new", "all", "new"} {
+		bridge.Serve(transporttest.Document(direct(s.address, servers.Password, "options: {receiver: {stream: in, start: "+from+"}}"), transporttest.Side{}, "out", ""))
+		must(s.Publish(t.Context(), "in.x", []byte(from)))
+		bridge.Await("it arrives", func() bool { return len(probe.Received()) > i })
+		if got := probe.Received()[i].Payload; string(got) != from {
+			t.Fatalf("message %d is %q", i, got)
+		}
+		if err := bridge.Stop(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		bridge.Restart()
+	}
+}
+
 func BenchmarkBesideMinimalLoop(b *testing.B) {
 	transporttest.Race{Small: 30_000, Large: 4000, Lane: func(b *testing.B, count int, payload []byte) transporttest.Lane {
 		s := start(b)
