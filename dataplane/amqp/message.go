@@ -48,16 +48,6 @@ func encode(d *dataplane.Dispatch, options *SenderOptions) (amqp.Publishing, err
 	return p, nil
 }
 
-func sameHeaders(m *dataplane.Message, returned amqp.Table) bool {
-	for i, h := range m.Headers {
-		repeated := slices.ContainsFunc(m.Headers[i+1:], func(later dataplane.Header) bool { return later.Name == h.Name })
-		if value, _ := returned[h.Name].(string); value != h.Value && !repeated && !steers(h.Name) && h.Name != dataplane.HeaderTrail {
-			return false
-		}
-	}
-	return true
-}
-
 func decode(d *amqp.Delivery) dataplane.Message {
 	m := dataplane.Message{
 		ID: d.MessageId, Topic: d.RoutingKey, Payload: d.Body, QoS: 1,

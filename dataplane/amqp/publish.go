@@ -28,6 +28,7 @@ type publisher struct {
 type publication struct {
 	dispatch *dataplane.Dispatch
 	exchange string
+	content  amqp.Publishing
 	returned error
 }
 
@@ -66,14 +67,33 @@ func (c *conn) startPublisher() (err error) {
 func (c *conn) onReturn(r amqp.Return) {
 	c.sentMu.Lock()
 	defer c.sentMu.Unlock()
+	var best *publication
 	for p := range c.sent.Iter() {
-		m := p.dispatch.Message
-		if p.returned == nil && p.exchange == r.Exchange && p.dispatch.Address == r.RoutingKey && bytes.Equal(m.Payload, r.Body) && sameHeaders(m, r.Headers) {
-			p.returned = dataplane.Rejected(dataplane.CodeInvalidAddress,
-				fmt.Errorf("no queue takes key %q of exchange %q (%s)", r.RoutingKey, r.Exchange, r.ReplyText))
-			return
+		if p.returned == nil && p.mayBe(&r) && (best == nil || len(p.content.Headers) > len(best.content.Headers)) {
+			if best = p; len(p.content.Headers) == len(r.Headers) {
+				break
+			}
 		}
 	}
+	if best != nil {
+		best.returned = dataplane.Rejected(dataplane.CodeInvalidAddress,
+			fmt.Errorf("no queue takes key %q of exchange %q (%s)", r.RoutingKey, r.Exchange, r.ReplyText))
+	}
+}
+
+// mayBe allows for headers that the broker adds.
+func (p *publication) mayBe(r *amqp.Return) bool {
+	m := &p.content
+	if p.exchange != r.Exchange || p.dispatch.Address != r.RoutingKey || m.MessageId != r.MessageId ||
+		m.CorrelationId != r.CorrelationId || m.ReplyTo != r.ReplyTo || m.ContentType != r.ContentType {
+		return false
+	}
+	for name, value := range m.Headers {
+		if r.Headers[name] != value {
+			return false
+		}
+	}
+	return bytes.Equal(m.Body, r.Body)
 }
 
 func (c *conn) onConfirm(confirm amqp.Confirmation) {
@@ -104,7 +124,7 @@ func (c *conn) Send(batch []*dataplane.Dispatch) error {
 			c.declared[x.Name] = true
 		}
 		c.sentMu.Lock()
-		c.sent.PushBack(&publication{dispatch: d, exchange: options.Sender.Exchange})
+		c.sent.PushBack(&publication{dispatch: d, exchange: options.Sender.Exchange, content: m})
 		c.sentMu.Unlock()
 		if err := c.channel.Publish(options.Sender.Exchange, d.Address, options.Sender.Mandatory, false, m); err != nil {
 			return c.explain(err)
