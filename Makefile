@@ -5,7 +5,8 @@ build:
 
 # Most tests wait on sockets and timers, so more run at once than there are cores.
 test:
-	go test -parallel 8 $(TESTFLAGS) ./...
+	skips=$$(mktemp) && trap 'sort -u "$$skips"; rm "$$skips"' EXIT && \
+		COHORT_TEST_SKIPS=$$skips go test -parallel 8 $(TESTFLAGS) ./...
 
 race:
 	$(MAKE) test TESTFLAGS="-race $(TESTFLAGS)"

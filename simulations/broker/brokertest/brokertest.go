@@ -2,7 +2,9 @@
 package brokertest
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/cohort-bridge/cohort/simulations/broker"
@@ -11,10 +13,20 @@ import (
 )
 
 // Missing skips a test for want of a program, or fails it when COHORT_TEST_REQUIRE_SERVERS is set.
+// Since go test is silent about skips, it also notes them in the file that COHORT_TEST_SKIPS names.
 func Missing(t testing.TB, program string) {
 	t.Helper()
 	if os.Getenv("COHORT_TEST_REQUIRE_SERVERS") != "" {
 		t.Fatalf("%s is not installed", program)
+	}
+	if path := os.Getenv("COHORT_TEST_SKIPS"); path != "" {
+		notes, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer notes.Close()
+		test, _, _ := strings.Cut(t.Name(), "/")
+		fmt.Fprintf(notes, "SKIPPED %s: %s is not installed\n", test, program)
 	}
 	t.Skipf("%s is not installed", program)
 }
