@@ -167,6 +167,7 @@ func (b *builder) build() {
 
 func (b *builder) endpoint(list string, index int, name string, settings endpointSettings, spec Spec) *endpoint {
 	path := fmt.Sprintf("%s[%d]", list, index)
+	spec.BridgeID = b.plan.config.Bridge.ID
 	spec.MemberID, spec.Clustered = b.options.MemberID, b.plan.config.Bridge.DeploymentMode == config.Clustered
 	spec.TransportAddr, spec.CredentialsDir = cmp.Or(b.options.TransportAddr, b.plan.config.HTTP.TransportAddr), b.options.CredentialsDir
 	spec.TransportTLS = b.options.TransportTLS

@@ -21,7 +21,7 @@ type Transport struct {
 // Spec is the config entry that an endpoint is built from: a session, or, for
 // a transport that has none, one receiver or one sender.
 type Spec struct {
-	MemberID string
+	BridgeID, MemberID string
 	// Clustered says that other members run the same config.
 	Clustered bool
 	// TransportAddr is where this member's HTTP transport listens, and CredentialsDir where credentials_uri files are.

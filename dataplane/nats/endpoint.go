@@ -80,7 +80,8 @@ type consumer struct {
 // consumer's filters would move its place past messages that a revert then needs.
 func (e *endpoint) Subscriptions(r *config.Receiver) ([]dataplane.Subscription, error) {
 	options := r.Options.(*ReceiverOptions)
-	prefix := cmp.Or(options.Receiver.Consumer, r.ID)
+	// Two bridges that shared a consumer would each get only a part of the stream.
+	prefix := cmp.Or(options.Receiver.Consumer, fmt.Sprintf("%s-%07x", r.ID, dataplane.TagOf(e.spec.BridgeID)))
 	if strings.ContainsAny(prefix, notInNames) {
 		return nil, errors.New("this id cannot name a consumer: set options.receiver.consumer")
 	}

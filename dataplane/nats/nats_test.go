@@ -148,6 +148,18 @@ func TestStartAppliesOnlyToANewConsumer(t *testing.T) {
 	}
 }
 
+func TestEachBridgeGetsTheWholeStream(t *testing.T) {
+	s := start(t)
+	must(s.Publish(t.Context(), "in.x", []byte("for both")))
+	document := transporttest.Document(direct(s.address, servers.Password, source), transporttest.Side{}, "out", "")
+	for _, id := range []string{"billing", "audit"} {
+		probe := new(transporttest.Probe)
+		bridge := planetest.New(t, nats.Transport(), probe.Transport())
+		bridge.Serve(strings.Replace(document, "id: conformance", "id: "+id, 1))
+		bridge.Await(id+" gets it", func() bool { return len(probe.Received()) == 1 })
+	}
+}
+
 func BenchmarkBesideMinimalLoop(b *testing.B) {
 	transporttest.Race{Small: 30_000, Large: 4000, Lane: func(b *testing.B, count int, payload []byte) transporttest.Lane {
 		s := start(b)

@@ -32,7 +32,7 @@ type Connection struct {
 type ReceiverOptions struct {
 	Receiver struct {
 		Stream        string        `yaml:"stream" required:"true" doc:"The stream to read, which must exist."`
-		Consumer      string        `yaml:"consumer" doc:"The start of the durable consumers' names, one for each topic; by default the receiver's id."`
+		Consumer      string        `yaml:"consumer" doc:"The start of the durable consumers' names, one for each topic; by default the receiver's id and a hash of the bridge's."`
 		Start         string        `yaml:"start" default:"all" enum:"all,new" doc:"Where a consumer begins when it is first made."`
 		AckWait       time.Duration `yaml:"ack_wait" default:"3s" min:"300ms" doc:"How long a dead member's messages wait before they go to another."`
 		MaxAckPending int           `yaml:"max_ack_pending" default:"1024" min:"1" doc:"How many unacknowledged messages a consumer may have out."`
