@@ -41,7 +41,7 @@ func (p *Plane) Preview(next *Plan) map[string]Effect {
 	}
 	for _, old := range outgoing {
 		// To an operator, a session that keeps its name under a new identity is the same one.
-		if slices.ContainsFunc(next.endpoints, func(e *endpoint) bool { return e.name == old.name }) {
+		if effects[old.name] == Connects {
 			effects[old.name] = Reconnects
 		} else {
 			effects[old.name] = Disconnects
