@@ -129,7 +129,7 @@ func (p addressPart) value(m *Message, filter Filter) (string, error) {
 		return value, nil
 	case partCapture:
 		if !captures(filter, p.capture) {
-			return "", fmt.Errorf("the address needs {%s}, which the message's filter lacks", p.text)
+			return "", fmt.Errorf("the address needs {%s}, but the message's topic matches no filter with that wildcard", p.text)
 		}
 		return filter.Capture(m.Topic, p.capture), nil
 	default:

@@ -42,7 +42,7 @@ func TestUsageErrorsExit2(t *testing.T) {
 	s := newShell(t)
 	s.expect("version", 0, "cohort ")
 	s.expect("aply", 2, "apply")
-	s.expect("apply", 2, "cohort apply --help")
+	s.expect("apply", 2, "cohort apply FILE", "cohort apply --help")
 	s.expect("run", 2, `"config"`)
 	s.expect("run --config x --peers a", 2, "ID=HOST:PORT")
 	s.expect("run --config x --peers a=h:1,a=h:2", 2, "twice")

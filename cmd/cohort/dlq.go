@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -51,15 +53,31 @@ func (n *filterName) Set(text string) error {
 	return nil
 }
 
+var categories = []string{
+	dataplane.CategoryRejected, dataplane.CategoryExhausted, dataplane.CategoryExpired, dataplane.CategoryFiltered, dataplane.CategoryUnrouted,
+}
+
+// category is a flag that refuses a typo, which would look like an empty DLQ.
+type category string
+
+func (c *category) String() string { return string(*c) }
+func (c *category) Type() string   { return "name" }
+
+func (c *category) Set(text string) error {
+	if *c = category(text); !slices.Contains(categories, text) {
+		return errors.New("write one of " + strings.Join(categories, ", "))
+	}
+	return nil
+}
+
 func addFilterFlags(cmd *cobra.Command, target *remote, filter *wire.DeadLetterFilter) {
 	flags := cmd.Flags()
 	flags.Var((*filterName)(&filter.RouteID), "route", "only those of this route")
-	flags.Var((*filterName)(&filter.Category), "category", "only those of this category: rejected, retries_exhausted, expired, filtered or unrouted")
+	flags.Var((*category)(&filter.Category), "category", "only those of this category: "+strings.Join(categories, ", "))
 	flags.Var((*moment)(&filter.Since), "since", "only those that failed at or after this RFC 3339 time, or within this age, such as 1h")
 	flags.Var((*moment)(&filter.Before), "before", "only those that failed before this RFC 3339 time, or longer ago than this age")
 	completeFlag(cmd, "route", target.completes(routeIDs))
-	completeFlag(cmd, "category", oneOf(dataplane.CategoryRejected, dataplane.CategoryExhausted,
-		dataplane.CategoryExpired, dataplane.CategoryFiltered, dataplane.CategoryUnrouted))
+	completeFlag(cmd, "category", oneOf(categories...))
 }
 
 func newDLQListCommand() *cobra.Command {

@@ -40,7 +40,7 @@ routes: [{id: main, receiver_id: in, bindings: [keyed, plain]}]
 	}
 	awaitStatus(`"ready_for_traffic": true`)
 
-	for _, usage := range []string{"dlq lst", "dlq delete", "dlq delete ID --all", "dlq delete --route= --category x", "dlq redrive --since soon", "inject main x -f y", "inject main -H x"} {
+	for _, usage := range []string{"dlq lst", "dlq delete", "dlq delete ID --all", "dlq delete --route= --category expired", "dlq list --category reject", "dlq redrive --since soon", "inject main x -f y", "inject main -H x"} {
 		s.expect(usage, 2)
 	}
 	s.expect("dlq list", 0, "no dead letters")

@@ -59,13 +59,17 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	stderr := plainText{root.ErrOrStderr()}
 	stderr.line(red, "cohort: %v", err)
 	if !started {
-		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		fmt.Fprintf(stderr, "Usage: %s\nRun '%s --help' for more.\n", synopsis(cmd), cmd.CommandPath())
 		return exitUsage
 	}
 	if wantsJSON(cmd) && !stdout.used {
 		_ = printJSON(plainText{stdout}, describeFailure(err)) // the exit code already says that it failed
 	}
 	return choose(errors.Is(err, errUnavailable), exitUnavailable, exitFailure)
+}
+
+func synopsis(cmd *cobra.Command) string {
+	return choose(cmd.HasSubCommands(), cmd.CommandPath()+" COMMAND", cmd.UseLine())
 }
 
 // describeFailure gives any failure the shape of the API's refusals.

@@ -30,9 +30,9 @@ func newInitCommand() *cobra.Command {
 		Long: `Write cohort.yaml, a small config that forwards what matches a filter from one
 broker to another, and cohort.env, which holds fresh secrets. Neither is overwritten.
 
-A URL is MQTT (tcp://, tls://, ws://, wss://), nats:// or amqp://. A password in it
-goes to cohort.env. To keep it off the command line, give only the user, and set
-SOURCE_PASSWORD or DESTINATION_PASSWORD.`,
+A URL is MQTT (tcp://, tls://, ws://, wss://), NATS (nats://, nats+tls://) or AMQP
+(amqp://, amqps://). A password in it goes to cohort.env. To keep it off the command
+line, give only the user, and set SOURCE_PASSWORD or DESTINATION_PASSWORD.`,
 		Example: `  cohort init tcp://edge:1883 'sensors/#' tls://bridge@central:8883
   cohort init tcp://edge:1883 'sensors/#' tcp://edge:1883 --address 'copy/{match.rest}' --members a,b,c`,
 		Args: cobra.ExactArgs(3),

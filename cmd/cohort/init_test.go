@@ -31,6 +31,9 @@ func TestInitWritesConfigsThatBuild(t *testing.T) {
 		source + "a tcp://me:hunter2@127.0.0.1:2":                           "",
 		source + "a tls://me:hunter2/x@127.0.0.1:2":                         "",
 		source + "a tls://me:12/hunter2@127.0.0.1:2":                        "",
+		source + "a nats+tls://127.0.0.1:2":                                 "transport: nats",
+		source + "a nats://hunter2@127.0.0.1:2":                             "",
+		source + "a" + destination + " --members x:8083,y:8083":             "",
 		source + "a http://127.0.0.1:2":                                     "",
 		source + "a " + source:                                              "",
 		source + "a" + destination + " --address {match.1}":                 "",
@@ -51,6 +54,11 @@ func TestInitWritesConfigsThatBuild(t *testing.T) {
 			t.Errorf("init %s left %v, and said %s", args, files, output)
 		}
 	}
+}
+
+func TestInitAdvisesASchemeOfTheSameProtocol(t *testing.T) {
+	t.Parallel()
+	newShell(t).expect("init tcp://me:pw@127.0.0.1:1 a nats://me:pw@127.0.0.1:2", 1, "use tls://", "use nats+tls://")
 }
 
 func TestInitKeepsSecretsApart(t *testing.T) {

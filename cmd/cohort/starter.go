@@ -5,8 +5,10 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/template"
@@ -19,7 +21,11 @@ import (
 //go:embed starter.yaml.tmpl
 var starterTemplate string
 
-const sourceTopic = "{mqtt.topic}"
+const (
+	sourceTopic = "{mqtt.topic}"
+	// natsOverTLS is init's own scheme: NATS writes tls://, which here means MQTT.
+	natsOverTLS = "nats+tls"
+)
 
 // starter is what 'cohort init' makes a config from.
 type starter struct {
@@ -55,12 +61,19 @@ func (s *starter) connect(sourceURL, destinationURL string) (err error) {
 		}
 	}
 	switch {
+	case slices.ContainsFunc(s.Members, hasPort):
+		return errors.New("--members takes ids, which have no port: give addresses to 'cohort run --peers'")
 	case (source.Transport == "nats") != (s.Stream != ""):
 		return errors.New("--stream names the stream of a nats:// source: give both or neither")
 	case source.URL == destination.URL && s.Address == sourceTopic:
 		return errors.New("on one broker, messages would be copied onto their own topics: give --address, such as 'copy/" + sourceTopic + "'")
 	}
 	return nil
+}
+
+func hasPort(member string) bool {
+	_, _, err := net.SplitHostPort(member)
+	return err == nil
 }
 
 // session never quotes the URL, which may hold a password.
@@ -76,17 +89,23 @@ func (s *starter) session(id, rawURL string) (starterSession, error) {
 		session.Password = os.Getenv(session.PasswordVariable)
 	}
 	u.User = nil
-	session.URL = u.String()
 	switch u.Scheme {
 	case "amqp", "amqps":
 		session.Transport = "amqp091"
-		return session, nil
 	case "nats":
 		session.Transport = "nats"
+	case natsOverTLS:
+		session.Transport, u.Scheme = "nats", "tls"
 	default:
 		session.ClientID, session.Suffix = s.ID+"-"+id, len(s.Members) > 0
 	}
-	session.AllowPlaintext = s.allowPlaintext && session.Username+session.Password != ""
+	// To NATS a lone user is a token, which must not land in the config as a user name.
+	if session.Transport == "nats" && session.Username != "" && session.Password == "" {
+		return starterSession{}, fmt.Errorf("the %s has a user but no password: set %s, or leave a token out of the URL and add it "+
+			"to the config as options.session.token", id, session.PasswordVariable)
+	}
+	session.URL = u.String()
+	session.AllowPlaintext = s.allowPlaintext && session.Transport != "amqp091" && session.Username+session.Password != ""
 	return session, nil
 }
 
@@ -107,6 +126,11 @@ func (s *starter) render() ([]byte, error) {
 	inFlags := strings.NewReplacer("set allow_plaintext_credentials: true", "pass --allow-plaintext-credentials")
 	for i, problem := range problems {
 		problems[i] = config.Problem{Path: problem.Path, Message: inFlags.Replace(problem.Message)}
+		for at, session := range s.Sessions {
+			if session.Transport == "nats" && strings.HasPrefix(problem.Path, fmt.Sprintf("sessions[%d]", at)) {
+				problems[i].Message = strings.ReplaceAll(problems[i].Message, "tls://", natsOverTLS+"://")
+			}
+		}
 	}
 	return nil, fmt.Errorf("these arguments make no valid config:\n%w", problems)
 }

@@ -117,7 +117,7 @@ var refusals = []struct {
 	{coordinator.ErrBusy, wire.CodeBusy, "wait for its outcome, or revert it"},
 	{coordinator.ErrStale, wire.CodeStale, "read the config again and repeat the change"},
 	{coordinator.ErrFinal, wire.CodeFinal, "to undo a change, run 'cohort rollback', or post to /config/rollback"},
-	{coordinator.ErrNotFound, wire.CodeNotFound, "GET /rollouts lists those that are kept"},
+	{coordinator.ErrNotFound, wire.CodeNotFound, "'cohort history' and GET /rollouts list those that are kept"},
 	{coordinator.ErrTransactionOpen, wire.CodeBusy, "commit it, delete it, or wait for it to expire"},
 	{coordinator.ErrNoTransaction, wire.CodeNotFound, "open another"},
 	{coordinator.ErrTooLarge, wire.CodeInvalid, "move certificates and other bulk into files"},
