@@ -76,11 +76,11 @@ func (m *Member) Propose(ctx context.Context, p Proposal) (rollout.Rollout, erro
 	result, err := m.request(ctx, command)
 	switch {
 	case errors.Is(err, ErrBusy):
-		return rollout.Rollout{}, fmt.Errorf("%w: wait for rollout %d, or revert it", err, result.Generation)
+		return rollout.Rollout{}, fmt.Errorf("%w (rollout %d)", err, result.Generation)
 	case errors.Is(err, fsm.ErrRosterBusy):
 		return rollout.Rollout{}, m.rosterBusy(ctx)
 	case errors.Is(err, ErrStale):
-		return rollout.Rollout{}, fmt.Errorf("%w: version %d is not the confirmed one; read the config again", err, p.IfVersion)
+		return rollout.Rollout{}, fmt.Errorf("%w: version %d is not the confirmed one", err, p.IfVersion)
 	case err != nil:
 		return rollout.Rollout{}, err
 	}

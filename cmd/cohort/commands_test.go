@@ -170,6 +170,8 @@ func TestApplyAndStatus(t *testing.T) {
 	s.expect("apply bridge.yaml", 0, "unchanged")
 	s.write("next.yaml", "bridge: {id: test, instance_id: next}")
 	s.expect("apply next.yaml --dry-run", 0, `instance_id: "" -> next`, "Plan against version 1")
+	s.write("it's.yaml", s.read("next.yaml"))
+	s.expect("plan it's.yaml", 0, `cohort apply 'it'\''s.yaml' --if-version 1`)
 	s.expect("apply next.yaml --if-version 5", 1, "version 1 is the confirmed one")
 	s.expect("apply next.yaml", 0, "version 2 is serving")
 	s.write("typo.yaml", "bridge: {id: test, log_levl: debug}")
@@ -216,6 +218,7 @@ func TestApplyOutlivesItsMember(t *testing.T) {
 	apply.await(`waiting for c: session "mqtt" is not connected`)
 	must(t, members[0].Process.Kill())
 	members[0].exitCode()
+	s.expect("status --addr "+strings.Join(addrs, ","), 0, "a is UNREACHABLE")
 	s.start("run --member-id a --data-dir a") // on another admin port; its restart ends the trial
 	apply.await("rollout 2 reverted")
 	if code := apply.exitCode(); code != 1 {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,12 +37,19 @@ Exits 1 if the config is invalid, or if a member cannot build it or does not ans
 		}
 		if !wantsJSON(cmd) {
 			fmt.Fprintf(narration(cmd), "To apply it: cohort apply %s --if-version %d%s\n",
-				args[0], posted.ConfigVersion, choose(posted.Plan.Class == wire.ClassReplacement, " --replace", ""))
+				shellWord(args[0]), posted.ConfigVersion, choose(posted.Plan.Class == wire.ClassReplacement, " --replace", ""))
 		}
 		return choose(detailed, errChanges, nil)
 	})
 	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, fmt.Sprintf("exit %d, not 0, when there are changes to apply", exitChanges))
 	return cmd
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+// shellWord quotes text where a shell would otherwise split or expand it.
+func shellWord(text string) string {
+	return choose(plainWord.MatchString(text), text, "'"+strings.ReplaceAll(text, "'", `'\''`)+"'")
 }
 
 // showPlan prints the answer to a dry run as the command's result, and fails if its rollout would abort.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -33,13 +34,38 @@ func newStatusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return errors.Join(unready, printResult(cmd, status, func(out plainText) error { return printStatus(out, status) }))
+		return errors.Join(unready, printResult(cmd, status, func(out plainText) error {
+			return printStatus(out, status, absentees(cmd.Context(), admin, status))
+		}))
 	})
 	cmd.Flags().DurationVar(&wait, "wait", 0, "first wait this long for a quorum, and for each route to be ready on some member; exit 1 if in vain")
 	return cmd
 }
 
-func printStatus(out plainText, status wire.Status) error {
+// rollCallTimeout keeps a status quick when it is needed most.
+const rollCallTimeout = 3 * time.Second
+
+// absentees describes the members that do not answer, of which one member's health says nothing.
+func absentees(ctx context.Context, admin *client.Admin, status wire.Status) (lines []string) {
+	// A member that has not booted answers no such call.
+	if len(status.Health.Cluster.Members) < 2 || status.Health.ConfigWatch.RunningVersion == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, rollCallTimeout)
+	defer cancel()
+	roster, err := admin.Members(ctx)
+	if err != nil {
+		return []string{"UNKNOWN which of them answer: " + err.Error()}
+	}
+	for _, m := range roster.Members {
+		if !m.Reachable {
+			lines = append(lines, m.ID+" is UNREACHABLE: "+m.Problem)
+		}
+	}
+	return lines
+}
+
+func printStatus(out plainText, status wire.Status, absent []string) error {
 	var t table
 	health, watch := status.Health, status.Health.ConfigWatch
 	note := func(c colour, label, value string) {
@@ -51,6 +77,9 @@ func printStatus(out plainText, status wire.Status) error {
 
 	t.row(uncoloured, "Bridge", status.BridgeID)
 	t.row(redUnless(health.Cluster.Quorum), "Members", describeCluster(health.Cluster))
+	for _, line := range absent {
+		note(red, "", line)
+	}
 	t.row(redUnless(health.ReadyForTraffic || health.StandingBy()), "This member",
 		fmt.Sprintf("%s, %s (level %s)", health.Cluster.MemberID, describeReadiness(health), health.Level))
 	note(uncoloured, "Has adopted", strings.Join(health.Cluster.Adopted, ", "))

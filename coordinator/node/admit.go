@@ -113,7 +113,7 @@ func (a admission) review(ctx context.Context, s api.Submission) (r review, err 
 	case s.IfVersion < r.pinned && !s.DryRun:
 		r.pinned = s.IfVersion
 	default:
-		return r, api.Refusal(fmt.Errorf("%w: version %d is the confirmed one; read the config again", coordinator.ErrStale, r.pinned))
+		return r, api.Refusal(fmt.Errorf("%w: version %d is the confirmed one", coordinator.ErrStale, r.pinned))
 	}
 	return r, nil
 }

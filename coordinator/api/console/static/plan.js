@@ -35,7 +35,7 @@ function describe({ plan, warnings = [] }) {
   const connections = plan.connections.map((c) => `${c.session} ${c.effect}`);
   return [
     plan.class === 'replacement'
-      ? notice('warn', h('strong', null, 'This needs a replacement. '), 'Every member stops the affected sessions before any starts them.', bullets(replacements))
+      ? notice('warn', h('strong', null, 'This needs a replacement. '), 'It is not an ordinary live change, because of:', bullets(replacements))
       : notice('quiet', 'This is a live change.'),
     warnings.map((warning) => notice('warn', warning)),
     h('h3', null, 'Changes'), diff(plan.changes),
