@@ -132,7 +132,7 @@ func (s *stage) startTraffic(ctx context.Context) error {
 	each := max(rate/len(f.carried), 1)
 	for _, source := range f.carried {
 		f.stops = append(f.stops, f.streams[source].Start(each))
-		s.tell.Say("traffic", "up to %d numbered messages a second go through %s, on %s", each, f.record(source).Name, s.brokerKind)
+		s.tell.Say("traffic", "about %d numbered messages a second go through %s, on %s", each, f.record(source).Name, s.brokerKind)
 	}
 	return nil
 }
