@@ -80,13 +80,31 @@ func (b broker) dial(ctx context.Context, trust credentials.TLS) (net.Conn, erro
 
 func (b broker) dialSocket(ctx context.Context, trust credentials.TLS) (net.Conn, error) {
 	if !b.secure {
-		return new(net.Dialer).DialContext(ctx, "tcp", b.address)
+		return dialTCP(ctx, b.address)
 	}
 	settings, err := trust.Load()
 	if err != nil {
 		return nil, err
 	}
-	return (&tls.Dialer{Config: settings}).DialContext(ctx, "tcp", b.address)
+	socket, err := dialTCP(ctx, b.address)
+	if err != nil {
+		return nil, err
+	}
+	settings.ServerName, _, _ = net.SplitHostPort(b.address)
+	secured := tls.Client(socket, settings)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return secured, nil
+}
+
+func dialTCP(ctx context.Context, address string) (net.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return prompt(socket.(*net.TCPConn))
 }
 
 // upgrade opens a WebSocket on a socket. It follows no redirect, so credentials go only where the config says.
