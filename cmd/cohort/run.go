@@ -33,6 +33,9 @@ A flag wins over its variable, and both win over the config. Secrets have no fla
   cohort run --config bridge.yaml --member-id a --peers a=10.0.0.1:8083,b=10.0.0.2:8083,c=10.0.0.3:8083`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if os.Getenv("GOGC") == "" {
+				tendHeap(cmd.Context())
+			}
 			opts.ClusterSecret, opts.AcceptedSecret = os.Getenv(clusterSecretVariable), os.Getenv(acceptedSecretVariable)
 			opts.AdminAPIKey, opts.MonitorAPIKey = os.Getenv(adminKeyVariable), os.Getenv(monitorKeyVariable)
 			opts.Logger = format.logger(plainText{cmd.ErrOrStderr()}, opts.LogLevel)

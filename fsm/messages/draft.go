@@ -13,10 +13,6 @@ const (
 	draftBytes = 8 << 20
 	// What an entry and a deleted key are taken to cost, besides their bytes.
 	entryWeight, removalWeight = 1 << 10, 256
-	// ballastBytes of heap are held, and never touched, by a member that applies
-	// outbox commands. Its log makes hundreds of megabytes of garbage a second,
-	// and with a live heap of a few the collector would never stop running.
-	ballastBytes = 16 << 20
 )
 
 // draft is a write transaction that stays open from one log entry to the next.
@@ -33,7 +29,6 @@ type draft struct {
 	// unsaved is what the file lacks, kept to rebuild the transaction after a failure.
 	unsaved []*raft.Log
 	weight  int
-	ballast []byte
 }
 
 // inDraft runs work with the transaction open. The caller holds draft.mu.
@@ -104,9 +99,6 @@ func (m *Machine) write(entries []*raft.Log, results []any) error {
 		for _, entry := range entries {
 			weight += len(entry.Data) + entryWeight
 			urgent = urgent || !isOutboxCommand(entry.Data)
-		}
-		if !urgent && d.ballast == nil {
-			d.ballast = make([]byte, ballastBytes)
 		}
 		if !urgent && weight+box.removed*removalWeight < draftBytes {
 			d.unsaved, d.weight = append(d.unsaved, entries...), weight
