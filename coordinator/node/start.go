@@ -16,6 +16,7 @@ import (
 	"github.com/cohort-bridge/cohort/coordinator/store"
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
+	"github.com/cohort-bridge/cohort/dataplane/socket"
 )
 
 // open does all that can be refused before it writes anything: it reads the
@@ -155,6 +156,7 @@ func (n *Node) openNetwork() (network peer.Network, addr string, err error) {
 	}
 	addr = cmp.Or(n.opts.PeerAddr, n.opts.Peers[id], ":"+defaultPeerPort)
 	port, err := peer.ListenTLS(peer.Config{
+		Wrap:     socket.Prompt,
 		BridgeID: n.initial.Bridge.ID, MemberID: id, Secrets: n.opts.secrets(), ListenAddr: addr, Logger: n.log,
 		Resolve: func(id string) string {
 			return n.askMember(func(m *coordinator.Member) string { return m.Address(id) })

@@ -46,7 +46,9 @@ type Config struct {
 	// none. Only the Lobby connects members whose ids differ, since Raft would
 	// merge the logs of a recovered cohort and the one that it came from.
 	CohortID func() string
-	Logger   *slog.Logger
+	// Wrap, unless nil, is applied to each TCP connection.
+	Wrap   func(net.Conn) net.Conn
+	Logger *slog.Logger
 }
 
 // TLS is the Network of a real cohort: mutual TLS 1.3 on one TCP port.
@@ -55,6 +57,7 @@ type TLS struct {
 	identity *identity
 	resolve  func(string) string
 	cohortID func() string
+	wrap     func(net.Conn) net.Conn
 	port     net.Listener
 	log      *slog.Logger
 	running  sync.WaitGroup
@@ -81,7 +84,7 @@ func ListenTLS(cfg Config) (*TLS, error) {
 		return nil, fmt.Errorf("open the peer port: %w; free it, or choose another with --peer-addr", err)
 	}
 	n := &TLS{
-		channels: newChannels(cfg.MemberID), identity: identity, resolve: cfg.Resolve, port: port,
+		channels: newChannels(cfg.MemberID), identity: identity, resolve: cfg.Resolve, wrap: cfg.Wrap, port: port,
 		log: cmp.Or(cfg.Logger, slog.Default()), warned: map[warning]time.Time{},
 	}
 	if n.cohortID = cfg.CohortID; n.cohortID == nil {
@@ -245,6 +248,9 @@ func (n *TLS) warn(dialled, address string, err error) {
 
 // own ties a connection to the life of the network.
 func (n *TLS) own(raw net.Conn) net.Conn {
+	if n.wrap != nil {
+		raw = n.wrap(raw)
+	}
 	return owned{raw, context.AfterFunc(n.life, func() { _ = raw.Close() })}
 }
 

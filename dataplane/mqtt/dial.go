@@ -17,6 +17,7 @@ import (
 
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/credentials"
+	"github.com/cohort-bridge/cohort/dataplane/socket"
 )
 
 // broker is a parsed broker URL.
@@ -100,11 +101,8 @@ func (b broker) dialSocket(ctx context.Context, trust credentials.TLS) (net.Conn
 }
 
 func dialTCP(ctx context.Context, address string) (net.Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	return prompt(socket.(*net.TCPConn))
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	return socket.Prompt(conn), err
 }
 
 // upgrade opens a WebSocket on a socket. It follows no redirect, so credentials go only where the config says.

@@ -1,4 +1,4 @@
-package mqtt
+package socket
 
 import (
 	"errors"
@@ -15,10 +15,10 @@ func TestPromptSocketIsASoundConn(t *testing.T) {
 			return nil, nil, nil, err
 		}
 		defer listener.Close()
-		if ours, err = dialTCP(t.Context(), listener.Addr().String()); err != nil {
+		if ours, err = net.Dial("tcp", listener.Addr().String()); err != nil {
 			return nil, nil, nil, err
 		}
 		theirs, err = listener.Accept()
-		return ours, theirs, func() { _ = errors.Join(ours.Close(), theirs.Close()) }, err
+		return Prompt(ours), Prompt(theirs), func() { _ = errors.Join(ours.Close(), theirs.Close()) }, err
 	})
 }

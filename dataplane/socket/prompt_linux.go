@@ -1,4 +1,4 @@
-package mqtt
+package socket
 
 import (
 	"io"
@@ -8,17 +8,15 @@ import (
 	"unsafe"
 )
 
-// promptSocket reads and writes without telling the scheduler, which is safe since
-// neither call can block. An ordinary call on an idle process first wakes the
-// runtime's monitor thread: that was a third of a lone message's latency and CPU.
+// promptSocket makes raw system calls, which is safe since none can block.
 type promptSocket struct {
 	net.Conn
 	raw syscall.RawConn
 }
 
-func prompt(socket *net.TCPConn) (net.Conn, error) {
-	raw, err := socket.SyscallConn()
-	return promptSocket{socket, raw}, err
+func prompt(conn *net.TCPConn) net.Conn {
+	raw, _ := conn.SyscallConn() // fails only for a nil connection
+	return promptSocket{conn, raw}
 }
 
 func (s promptSocket) Read(p []byte) (int, error) {
