@@ -99,6 +99,7 @@ func (all *servers) start(address string, security *tls.Config) (*server, error)
 			return context.WithValue(ctx, acceptedAtKey{}, time.Now())
 		},
 	}
+	listener.DropUnusedOnShutdown(&s.Server)
 	go func() {
 		defer close(s.stopped)
 		_ = s.Serve(socket) // ends only when the socket is closed

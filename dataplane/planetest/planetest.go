@@ -39,6 +39,9 @@ func New(t testing.TB, plugins ...dataplane.Plugin) *Bridge {
 		MemberID: "m", DataDir: t.TempDir(), Plugins: registry, DeadLetters: b.DLQ,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}
+	if _, timing := t.(*testing.B); timing {
+		b.options.Logger = slog.New(slog.DiscardHandler) // a benchmark prints its log even when it passes
+	}
 	b.open()
 	t.Cleanup(b.Halt)
 	return b
