@@ -17,6 +17,7 @@ const (
 	// promptTimeout bounds calls that carry no entries. It is short, so that a
 	// connection that died in silence is soon replaced.
 	promptTimeout = time.Second
+	beat          = electionTimeout / 4
 	// slowestByte gives larger calls more time: it allows for 1 MB/s.
 	slowestByte = time.Microsecond
 	// appendBytes bounds one call, unless its first entry alone is larger.
@@ -158,6 +159,9 @@ func send[Request, Reply any](t *transport, method peer.Method[Request, Reply], 
 func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	<-t.started
 	f := t.follower(string(id))
+	if isHeartbeat(request) {
+		pause(t.group.life, untilBeat(time.Now(), f.current().contact), nil)
+	}
 	timeout := promptTimeout + time.Duration(trim(request))*slowestByte
 	for {
 		var reply appendReply
@@ -175,6 +179,17 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 			return err
 		}
 	}
+}
+
+// untilBeat is how long a heartbeat may wait to leave together with those of every
+// other follower and group. Raft sends each on a random timer of its own, and waking
+// for them is most of an idle leader's work. None leaves over a beat after the last answer.
+func untilBeat(now, answered time.Time) time.Duration {
+	wait := beat - time.Duration(now.UnixNano())%beat
+	if now.Sub(answered)+wait > beat {
+		return 0
+	}
+	return wait
 }
 
 // trim cuts a request down to appendBytes and returns its size. Raft reads the
