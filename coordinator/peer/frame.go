@@ -13,9 +13,22 @@ import (
 // MaxMessageBytes bounds one encoded request or reply.
 const MaxMessageBytes = 32 << 20
 
-const lengthBytes = 4
+const (
+	lengthBytes = 4
+	// stepBytes is the most that the library allocates on the word of a length. It
+	// decodes a longer value in steps of that size, and copies it all again at each.
+	stepBytes = 256 << 10
+)
 
-var msgpack = &codec.MsgpackHandle{WriteExt: true}
+var (
+	msgpack = &codec.MsgpackHandle{WriteExt: true}
+	// trusting allocates each value whole, so it is only for frames whose lengths are true.
+	trusting = func() *codec.MsgpackHandle {
+		handle := &codec.MsgpackHandle{WriteExt: true}
+		handle.MaxInitLen = MaxMessageBytes
+		return handle
+	}()
+)
 
 // requestBuffers are reused, because a request may carry megabytes of log entries.
 var requestBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -42,6 +55,17 @@ func encodeFrameInto(frame *bytes.Buffer, header, body any) ([]byte, error) {
 	return frame.Bytes(), nil
 }
 
+// decoderFor first skims a large frame to see that it holds all that it claims.
+func decoderFor(content []byte) *codec.Decoder {
+	if len(content) > stepBytes {
+		var header, body codec.Raw
+		if skim := codec.NewDecoderBytes(content, msgpack); skim.Decode(&header) == nil && skim.Decode(&body) == nil {
+			return codec.NewDecoderBytes(content, trusting)
+		}
+	}
+	return codec.NewDecoderBytes(content, msgpack)
+}
+
 // readFrame returns a decoder for the header and then the body.
 func readFrame(r io.Reader) (*codec.Decoder, error) {
 	var length [lengthBytes]byte
@@ -56,5 +80,5 @@ func readFrame(r io.Reader) (*codec.Decoder, error) {
 	if _, err := io.ReadFull(r, content); err != nil {
 		return nil, err
 	}
-	return codec.NewDecoderBytes(content, msgpack), nil
+	return decoderFor(content), nil
 }

@@ -262,9 +262,7 @@ func (e *Endpoint) exchange(ctx context.Context, member string, frame []byte) (*
 	return answer, nil
 }
 
-func decoderOf(frame []byte) *codec.Decoder {
-	return codec.NewDecoderBytes(frame[lengthBytes:], msgpack)
-}
+func decoderOf(frame []byte) *codec.Decoder { return decoderFor(frame[lengthBytes:]) }
 
 func (e *Endpoint) whileOpen(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(ctx)

@@ -36,7 +36,7 @@ type Config struct {
 	// It may also be a raft.BatchingFSM, and Durable.
 	FSM    raft.FSM
 	Logger *slog.Logger
-	// Timeout bounds each operation, whatever its context. Default 5 s.
+	// Timeout bounds each operation, whatever its context; a large command gets more. Default 5 s.
 	Timeout time.Duration
 	// SnapshotBytes is the least growth of the log that leads to a snapshot.
 	// Default 16 MiB.
@@ -283,7 +283,11 @@ func (g *Group) shutdown() error {
 
 // bound limits an operation to the group's timeout and life.
 func (g *Group) bound(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithTimeout(ctx, g.timeout)
+	return g.boundBy(ctx, g.timeout)
+}
+
+func (g *Group) boundBy(ctx context.Context, timeout time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	stop := context.AfterFunc(g.life, cancel)
 	return ctx, func() { stop(); cancel() }
 }

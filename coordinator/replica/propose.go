@@ -60,7 +60,11 @@ func (g *Group) Propose(ctx context.Context, command []byte) (result []byte, ind
 	if len(command) > MaxCommandBytes {
 		return nil, 0, ErrTooLarge
 	}
-	out, err := askLeader(ctx, g, callPropose, command)
+	// A command that timed out for its size would be proposed again, behind its own first copy.
+	// It makes three trips: to the leader, to its disk, and to the followers.
+	ctx, cancel := g.boundBy(ctx, g.timeout+3*time.Duration(len(command))*slowestByte)
+	defer cancel()
+	out, err := pursueLeader(ctx, g, g.endpoint, callPropose, command)
 	return out.Result, out.Index, err
 }
 
@@ -105,9 +109,13 @@ func askLeader[Request, Reply any](ctx context.Context, g *Group, method peer.Me
 
 // AskLeader repeats a call on whoever leads until it has an answer. The handler
 // answers ErrNotLeader to be asked again.
-func AskLeader[Request, Reply any](ctx context.Context, g *Group, through *peer.Endpoint, method peer.Method[Request, Reply], request Request) (none Reply, _ error) {
+func AskLeader[Request, Reply any](ctx context.Context, g *Group, through *peer.Endpoint, method peer.Method[Request, Reply], request Request) (Reply, error) {
 	ctx, cancel := g.bound(ctx)
 	defer cancel()
+	return pursueLeader(ctx, g, through, method, request)
+}
+
+func pursueLeader[Request, Reply any](ctx context.Context, g *Group, through *peer.Endpoint, method peer.Method[Request, Reply], request Request) (none Reply, _ error) {
 	failure := ErrNoQuorum
 	for {
 		changed := g.Changed()
