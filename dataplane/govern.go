@@ -152,11 +152,22 @@ func (p *Plane) readLeases() {
 	}
 	// A departed member's sessions get their routes first, and only then are dropped from the plan.
 	for member, a := range p.adopted {
-		if p.leases[a.key].Departed && !a.ending {
+		if p.leases[a.key].Departed && !a.ending && p.takesItsShares() {
 			p.adopted[member] = adoption{a.grant, true}
 			p.apply()
 		}
 	}
+}
+
+// takesItsShares reports whether this member's own subscriptions stand. Until they do, a
+// departed member's may be all that a shared subscription has, and a broker keeps nothing for none.
+func (p *Plane) takesItsShares() bool {
+	for _, e := range p.running.endpoints {
+		if e.adoptable && !p.sessions[e.traits.Identity].intake.subscribed() {
+			return false
+		}
+	}
+	return true
 }
 
 // releaseUnused gives up each lease that is recalled or no longer needed, once nothing is connected under it.

@@ -197,6 +197,12 @@ func (in *intake) watchDrain(f *feed, ending bool) (drained bool) {
 	return w.idle >= drainQuiet || w.bypassed >= drainLimit
 }
 
+func (in *intake) subscribed() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return !slices.ContainsFunc(in.feeds, func(f *feed) bool { return f.planned && !f.active })
+}
+
 // oldestUnsettled is the age of the oldest message that a route holds.
 func (in *intake) oldestUnsettled(now time.Duration) (age time.Duration) {
 	for _, f := range in.feeds {

@@ -146,6 +146,27 @@ func TestAdoptionOfADeadMembersShare(t *testing.T) {
 	}
 }
 
+// As after a restore, where the departed members are all that the shared subscription has.
+func TestDepartedMemberStaysSubscribedUntilItsAdopterIs(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	departed := planetest.New(t, mqtt.Transport())
+	departed.Reopen(func(options *dataplane.Options) { options.MemberID = "departed" })
+	departed.Serve(f.shared())
+	departed.Halt()
+	f.toA.Set(proxy.Faults{DropSubscribes: true})
+	f.Run(f.shared(), dataplane.Final)
+	o.Set(dataplane.Lease{Key: "member departed", Holder: "m", Token: 1, Adopts: "departed", Departed: true})
+	for range 2 { // the first hundred may all be queued before the adoption
+		f.send(100)
+		f.Await("every message arrives", func() bool { return f.stream.Tally(f.sink).Lost == 0 })
+	}
+	f.toA.Set(proxy.Faults{Refuse: true})
+	f.Await("it disconnects", func() bool { return !f.Session("a").Connected })
+	f.toA.Heal()
+	f.Await("it ends the session", func() bool { return len(o.Finished()) == 1 })
+}
+
 func TestMemberWithoutAQuorumDoesNotFightItsAdopter(t *testing.T) {
 	f := newFixture(t, mosquitto, mosquitto)
 	o := f.join()

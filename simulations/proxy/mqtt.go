@@ -32,6 +32,8 @@ func (p *Proxy) inspect(packet []byte, fromClient bool, faults Faults) bool {
 		p.connects[clientID(packet)]++
 	case packets.PUBACK:
 		return fromClient || !faults.DropAcks
+	case packets.SUBSCRIBE:
+		return !faults.DropSubscribes
 	case packets.PUBLISH:
 		return !fromClient || !faults.DropPublishes
 	}

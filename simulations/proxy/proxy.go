@@ -21,6 +21,8 @@ type Faults struct {
 	DropAcks bool
 	// DropPublishes has an MQTT proxy discard the client's PUBLISH packets, so they are never acked.
 	DropPublishes bool
+	// DropSubscribes does the same with SUBSCRIBE packets.
+	DropSubscribes bool
 }
 
 // Blackhole mutes both sides.
