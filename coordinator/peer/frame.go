@@ -1,7 +1,6 @@
 package peer
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -31,28 +30,27 @@ var (
 )
 
 // requestBuffers are reused, because a request may carry megabytes of log entries.
-var requestBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // encodeFrame lays out a length, a header and a body.
 func encodeFrame(header, body any) ([]byte, error) {
-	return encodeFrameInto(new(bytes.Buffer), header, body)
+	return encodeFrameInto(new([]byte), header, body)
 }
 
-func encodeFrameInto(frame *bytes.Buffer, header, body any) ([]byte, error) {
-	frame.Reset()
-	frame.Write(make([]byte, lengthBytes))
-	encoder := codec.NewEncoder(frame, msgpack)
-	for _, part := range []any{header, body} {
+func encodeFrameInto(frame *[]byte, header, body any) ([]byte, error) {
+	const roomForLength = "..." // encodes as lengthBytes
+	encoder := codec.NewEncoderBytes(frame, msgpack)
+	for _, part := range []any{roomForLength, header, body} {
 		if err := encoder.Encode(part); err != nil {
 			return nil, err
 		}
 	}
-	size := frame.Len() - lengthBytes
+	size := len(*frame) - lengthBytes
 	if size > MaxMessageBytes {
 		return nil, ErrTooLarge
 	}
-	binary.BigEndian.PutUint32(frame.Bytes(), uint32(size))
-	return frame.Bytes(), nil
+	binary.BigEndian.PutUint32(*frame, uint32(size))
+	return *frame, nil
 }
 
 // decoderFor first skims a large frame to see that it holds all that it claims.

@@ -2,7 +2,6 @@ package peer
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -206,7 +205,7 @@ func (e *Endpoint) call(ctx context.Context, member, method string, request, rep
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	buffer := requestBuffers.Get().(*bytes.Buffer)
+	buffer := requestBuffers.Get().(*[]byte)
 	defer requestBuffers.Put(buffer)
 	frame, err := encodeFrameInto(buffer, requestHeader{method, timeout}, request)
 	if err != nil {
