@@ -24,7 +24,7 @@ type arrivalState struct {
 	unrepeatable bool
 	// checksum is that of the payload, if summed. Neither changes after Deliver.
 	summed   bool
-	checksum uint32
+	checksum uint64
 	// origin is nil for a message that is fresh from a transport.
 	origin *origin
 	first  delivery

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -26,7 +25,6 @@ const (
 
 var (
 	trailEncoding = base64.RawURLEncoding
-	castagnoli    = crc32.MakeTable(crc32.Castagnoli)
 	failTooFar    = &Failure{CategoryRejected, CodeLoop, fmt.Errorf("the message has crossed %d routes, and is probably in a loop", maxHops)}
 )
 
@@ -55,7 +53,7 @@ func (t *trail) begin(r *route, a *Arrival) *Failure {
 	}
 	text, _ := m.Header(HeaderTrail)
 	raw, err := trailEncoding.DecodeString(text)
-	if err != nil || len(raw)%hopSize != checksumSize || binary.BigEndian.Uint32(raw) != a.checksumOf(m.Payload) {
+	if err != nil || len(raw)%hopSize != checksumSize || binary.BigEndian.Uint32(raw) != uint32(a.checksumOf(m.Payload)) {
 		return nil
 	}
 	switch t.before = raw[checksumSize:]; {
@@ -88,21 +86,22 @@ func (d *Dispatch) AppendTrail(b []byte) []byte {
 		return b
 	}
 	raw := make([]byte, 0, checksumSize+4*hopSize)
-	raw = binary.BigEndian.AppendUint32(raw, d.delivery.arrival.checksumOf(d.Message.Payload))
+	raw = binary.BigEndian.AppendUint32(raw, uint32(d.delivery.arrival.checksumOf(d.Message.Payload)))
 	raw = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(raw, t.before...), t.route), t.found)
 	return trailEncoding.AppendEncode(b, raw)
 }
 
-// Checksum is the CRC-32C of the payload. A transport that needs one asks for it
+// Checksum is a hash of the payload. A transport that needs one asks for it
 // before Deliver, which spares the trail a second pass over the payload.
-func (a *Arrival) Checksum() uint32 {
+// It is no CRC, since all payloads that end with their own CRC have the same one.
+func (a *Arrival) Checksum() uint64 {
 	a.checksum, a.summed = a.checksumOf(a.Payload), true
 	return a.checksum
 }
 
-func (a *Arrival) checksumOf(payload []byte) uint32 {
+func (a *Arrival) checksumOf(payload []byte) uint64 {
 	if a.summed && len(payload) > 0 && len(payload) == len(a.Payload) && &payload[0] == &a.Payload[0] {
 		return a.checksum
 	}
-	return crc32.Checksum(payload, castagnoli)
+	return xxhash.Sum64(payload)
 }

@@ -85,7 +85,7 @@ func (b *receipts) resume() {
 
 // add queues a message's receipt, and reports whether the message is new to us.
 func (b *receipts) add(p *inbound) (fresh bool, err error) {
-	fingerprint := (uint64(p.Checksum())<<32 | uint64(len(p.Payload))) ^ maphash.String(b.seed, p.Topic)
+	fingerprint := p.Checksum() ^ maphash.String(b.seed, p.Topic)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.blocked {
