@@ -56,12 +56,16 @@ func (h *History) checkLogs() []Verdict {
 
 // Check judges every promise.
 func (h *History) Check() []Verdict {
+	unlabelled := ""
+	if h.Unlabelled {
+		unlabelled = "MQTT 3.1.1 carries no header to show which config routed a message"
+	}
 	verdicts := append(h.checkLogs(),
 		Verdict{Promise: "no member swapped before every member had built the config", Violation: h.builtFirst()},
 		Verdict{Promise: "no member booted on a trial", Violation: h.noBootOnTrial()},
 		Verdict{Promise: "no trial outlived its window", Violation: h.windowKept()},
 		Verdict{Promise: "no trial was confirmed without every member", Violation: h.freshConfirm()},
-		Verdict{Promise: "only committed configs routed messages", Violation: h.onlyCommittedRoute()},
+		Verdict{Promise: "only committed configs routed messages", Violation: h.onlyCommittedRoute(), Unjudged: unlabelled},
 		Verdict{Promise: "no member crashed", Violation: h.noCrash()},
 		Verdict{Promise: "all members agreed after healing", Violation: h.agreement()},
 		Verdict{Promise: "every message that the source accepted arrived or is in the DLQ", Violation: h.nothingLost()},

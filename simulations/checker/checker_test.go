@@ -153,6 +153,27 @@ func TestEachWayOfBreakingAHistoryIsCaught(t *testing.T) {
 	}
 }
 
+func TestTrafficWithNoLabelsPassesNoCheckOfThem(t *testing.T) {
+	h := sound()
+	h.Unlabelled = true
+	skipped := slices.DeleteFunc(h.Check(), func(v Verdict) bool { return v.Word() != "skip" })
+	if len(skipped) != 1 || !strings.Contains(skipped[0].Promise, "only committed") {
+		t.Errorf("skipped %v", skipped)
+	}
+}
+
+func TestAHolderThatNeverLetsGoIsFound(t *testing.T) {
+	h := sound()
+	h.log(4, "b", harness.Event{Kind: harness.LeaseGranted, Key: "k", Token: 2})
+	accounted := SilentHolder(h.Events)
+	h.unlog(5, "a", harness.LeaseLost)
+	silent := SilentHolder(h.Events)
+	h.log(6, "a", harness.Event{Kind: harness.Killed})
+	if killed := SilentHolder(h.Events); accounted != nil || silent == nil || killed != nil {
+		t.Errorf("with an account: %v; with none: %v; killed: %v", accounted, silent, killed)
+	}
+}
+
 func TestFigures(t *testing.T) {
 	h := sound()
 	lateRevert()(h)

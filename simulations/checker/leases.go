@@ -31,3 +31,20 @@ func oneHolder(history harness.Events) error {
 	}
 	return nil
 }
+
+// SilentHolder names a living process whose lease has passed on, and that has yet to
+// give its account. Until there is none, a history cannot show that leases did not overlap.
+func SilentHolder(history harness.Events) error {
+	grants := history.Of(harness.LeaseGranted)
+	for _, held := range grants {
+		next := slices.IndexFunc(grants, func(e harness.Event) bool { return e.Key == held.Key && e.Token > held.Token })
+		ends := func(e harness.Event) bool {
+			account := (e.Kind == harness.LeaseReleased || e.Kind == harness.LeaseLost) && e.Token == held.Token
+			return e.Member == held.Member && e.Life == held.Life && (account || e.Kind == harness.Killed || e.Kind == harness.Exited)
+		}
+		if next >= 0 && !slices.ContainsFunc(history, ends) {
+			return fmt.Errorf("%s has not let go of %q, which passed to %s", held.Member, held.Key, grants[next].Member)
+		}
+	}
+	return nil
+}

@@ -204,7 +204,8 @@ func (s *stage) recordRollouts(ctx context.Context) error {
 
 // finish ends the faults and the traffic, and completes the history.
 func (s *stage) finish(ctx context.Context) error {
-	err := errors.Join(heal(ctx, s), s.awaitCalm(ctx), s.recordRollouts(ctx), s.settleTraffic(ctx))
+	err := errors.Join(heal(ctx, s), s.awaitCalm(ctx), s.recordRollouts(ctx), s.settleTraffic(ctx),
+		s.Await(ctx, "former holders to give up their leases", func() error { return checker.SilentHolder(s.Events()) }))
 	s.history.Events, s.history.End = s.Events(), time.Now()
 	return err
 }

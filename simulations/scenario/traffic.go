@@ -139,6 +139,9 @@ func (s *stage) startTraffic(ctx context.Context) error {
 
 // probe leaves out the sources whose routes filter or refuse our messages with no fault at all.
 func (s *stage) probe(ctx context.Context) error {
+	if s.load.CarriesAll {
+		return nil // A route that delivers nothing has lost it.
+	}
 	f := s.traffic
 	if err := errors.Join(f.sendOneEach(ctx), s.awaitIdle(ctx)); err != nil {
 		return err

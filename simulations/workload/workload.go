@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"bytes"
 	"cmp"
 	_ "embed"
 	"errors"
@@ -44,6 +45,8 @@ type Workload struct {
 	Window, Hold, StageTimeout time.Duration
 	// Headerless is set if a session speaks MQTT 3.1.1, which carries no label and reports no refusal.
 	Headerless bool
+	// CarriesAll is set for the Sample, whose routes are known to deliver every message.
+	CarriesAll bool
 	// Notes say how it differs from the config as written.
 	Notes []string
 
@@ -81,7 +84,7 @@ func Load(name string, text []byte, catalog config.Catalog) (*Workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := new(Workload)
+	w := &Workload{CarriesAll: bytes.Equal(text, Sample)}
 	if err := yaml.Unmarshal(plain, &w.document); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
