@@ -12,9 +12,10 @@ const (
 	// ballastBytes are never touched, so they cost no memory. They give the collector
 	// room: a busy member keeps a few megabytes and discards hundreds a second.
 	ballastBytes = 16 << 20
-	// A quiet member takes that room back, or garbage would slowly fill it.
-	busyGCPercent, quietGCPercent = 100, 25
-	busyBytes, heapInterval       = 2 << 20, 250 * time.Millisecond
+	// A busy member may gather roomBytes of garbage, but no more than it keeps and no less
+	// than half. A quiet one gets little, or garbage would slowly fill that room.
+	roomBytes, quietGCPercent = 40 << 20, 25
+	busyBytes, heapInterval   = 2 << 20, 250 * time.Millisecond
 )
 
 // tendHeap paces the collector by how fast the process allocates, until the context ends.
@@ -25,12 +26,12 @@ func tendHeap(ctx context.Context) {
 		defer runtime.KeepAlive(ballast)
 		ticker := time.NewTicker(heapInterval)
 		defer ticker.Stop()
-		allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+		heap := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 		for last, percent := uint64(0), 0; ; {
-			metrics.Read(allocated)
-			total, wanted := allocated[0].Value.Uint64(), quietGCPercent
+			metrics.Read(heap)
+			total, wanted := heap[0].Value.Uint64(), quietGCPercent
 			if total-last > busyBytes {
-				wanted = busyGCPercent
+				wanted = min(max(int(100*roomBytes/max(heap[1].Value.Uint64(), 1)), 50), 100)
 			}
 			if last = total; wanted != percent {
 				percent = wanted

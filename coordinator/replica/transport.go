@@ -74,6 +74,9 @@ func (t *transport) start() {
 		if request == nil {
 			return appendReply{}, errors.New("empty request")
 		}
+		if len(request.Entries) > 0 {
+			t.group.keepPaceWithFSM(ctx)
+		}
 		t.group.skipApplied(request)
 		response, err := deliver[raft.AppendEntriesResponse](ctx, t, raft.RPC{Command: request})
 		// Raft would take a refusal for logs that differ: it would step back an entry at a
@@ -123,6 +126,17 @@ func deliver[Response any](ctx context.Context, t *transport, rpc raft.RPC) (non
 		return *response.Response.(*Response), t.group.mayAnswer()
 	case <-ctx.Done():
 		return none, ctx.Err()
+	}
+}
+
+// keepPaceWithFSM holds new entries back while committed ones wait for the FSM. Raft queues
+// thousands in memory, and a member that catches up stores them far faster than it applies them.
+// The wait is bounded, since entries that the FSM never sees also count as waiting.
+func (g *Group) keepPaceWithFSM(ctx context.Context) {
+	if queued := g.raft.AppliedIndex(); queued > g.AppliedIndex()+entriesInMemory {
+		ctx, cancel := context.WithTimeout(ctx, promptTimeout/2)
+		defer cancel()
+		_ = g.WaitApplied(ctx, queued-entriesInMemory) // The entries are taken either way.
 	}
 }
 

@@ -19,38 +19,46 @@ func prompt(conn *net.TCPConn) net.Conn {
 	return promptSocket{conn, raw}
 }
 
-func (s promptSocket) Read(p []byte) (int, error) {
-	n, err := transfer(s.raw.Read, "read", syscall.SYS_READ, p)
-	if n == 0 && err == nil && len(p) > 0 {
+func (s promptSocket) Read(p []byte) (n int, err error) {
+	var errno syscall.Errno
+	err = s.raw.Read(func(fd uintptr) (done bool) {
+		n, errno = transfer(syscall.SYS_READ, fd, p)
+		return errno != syscall.EAGAIN
+	})
+	if err = failure("read", err, errno); n == 0 && err == nil && len(p) > 0 {
 		return 0, io.EOF
 	}
 	return n, err
 }
 
 func (s promptSocket) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
-		var n int
-		n, err = transfer(s.raw.Write, "write", syscall.SYS_WRITE, p[written:])
-		written += n
-	}
-	return written, err
-}
-
-// transfer makes one call that moves data, waiting for the socket to be ready as often as need be.
-func transfer(whenReady func(func(fd uintptr) bool) error, name string, call uintptr, p []byte) (int, error) {
-	var n uintptr
 	var errno syscall.Errno
-	err := whenReady(func(fd uintptr) (done bool) {
-		for errno = syscall.EINTR; errno == syscall.EINTR; {
-			n, _, errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+	err = s.raw.Write(func(fd uintptr) (done bool) {
+		for errno = 0; written < len(p) && errno == 0; {
+			var n int
+			n, errno = transfer(syscall.SYS_WRITE, fd, p[written:])
+			written += n
 		}
 		return errno != syscall.EAGAIN
 	})
-	switch {
-	case err != nil:
-		return 0, err
-	case errno != 0:
-		return 0, &net.OpError{Op: name, Net: "tcp", Err: os.NewSyscallError(name, errno)}
+	return written, failure("write", err, errno)
+}
+
+func transfer(call, fd uintptr, p []byte) (int, syscall.Errno) {
+	for {
+		n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+		if errno == 0 {
+			return int(n), 0
+		} else if errno != syscall.EINTR {
+			return 0, errno
+		}
 	}
-	return int(n), nil
+}
+
+// failure prefers the poller's error, such as a deadline, to that of the last call.
+func failure(call string, err error, errno syscall.Errno) error {
+	if err == nil && errno != 0 {
+		return &net.OpError{Op: call, Net: "tcp", Err: os.NewSyscallError(call, errno)}
+	}
+	return err
 }

@@ -17,7 +17,7 @@ import (
 // values, and an empty key. Unlike a copy of the file, it has no free pages.
 
 // restoreStep is how many bytes a restore holds in memory before writing them.
-const restoreStep = 4 << 20
+const restoreStep = 2 << 20
 
 type snapshot struct {
 	machine *Machine

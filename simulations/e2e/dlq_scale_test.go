@@ -3,10 +3,6 @@ package e2e
 import (
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -34,12 +30,7 @@ func TestLargeDLQ(t *testing.T) {
 	total, began, granted := waves*publishers*share, time.Now(), len(c.Events().Of(harness.LeaseGranted))
 
 	var slowestCommit, slowestRead time.Duration
-	var largestHeap float64
-	sampleHeaps := func() {
-		for _, m := range c.Members {
-			largestHeap = max(largestHeap, heapMiB(t, m))
-		}
-	}
+	expectHeapsUnder := watchHeaps(t, c.Members...)
 	for wave := range waves {
 		var storm errgroup.Group
 		for range publishers {
@@ -54,9 +45,7 @@ func TestLargeDLQ(t *testing.T) {
 			t.Fatalf("got %+v", outcome)
 		}
 		slowestCommit = max(slowestCommit, outcome.CommittedAt.Sub(posted))
-		sampleHeaps()
 		must(t, storm.Wait())
-		sampleHeaps()
 		awaitBuried(t, c, owner, (wave+1)*publishers*share)
 	}
 	t.Logf("stored %d in %s", total, time.Since(began).Round(time.Millisecond))
@@ -82,32 +71,19 @@ func TestLargeDLQ(t *testing.T) {
 	}
 
 	asked := time.Now()
-	newcomer, err := c.Add(ctx, "d")
+	newcomer, err := c.Newcomer("d")
 	must(t, err)
+	expectItsHeapUnder := watchHeaps(t, newcomer)
+	_, err = c.Command(ctx, "member", "add", newcomer.ID, newcomer.PeerAddr)
+	must(t, err)
+	must(t, newcomer.Start())
 	awaitBuried(t, c, newcomer, total)
 	t.Logf("a new member caught up in %s", time.Since(asked).Round(time.Millisecond))
-	sampleHeaps()
+	expectHeapsUnder(150)
+	expectItsHeapUnder(150)
 
-	t.Logf("slowest commit %s, slowest read %s, largest heap sampled %.0f MiB", slowestCommit, slowestRead, largestHeap)
-	if slowestCommit >= time.Second || slowestRead >= 50*time.Millisecond || largestHeap >= 150 {
-		t.Error("the limits are 1 s, 50 ms and 150 MiB")
+	t.Logf("slowest commit %s, slowest read %s", slowestCommit, slowestRead)
+	if slowestCommit >= time.Second || slowestRead >= 50*time.Millisecond {
+		t.Error("the limits are 1 s and 50 ms")
 	}
-}
-
-var heapMetric = regexp.MustCompile(`\ngo_memstats_heap_inuse_bytes (\S+)`)
-
-func heapMiB(t *testing.T, m *harness.Member) float64 {
-	t.Helper()
-	resp, err := http.Get("http://" + m.MonitorAddr + "/metrics")
-	must(t, err)
-	defer resp.Body.Close()
-	metrics, err := io.ReadAll(resp.Body)
-	must(t, err)
-	found := heapMetric.FindSubmatch(metrics)
-	if found == nil {
-		t.Fatalf("%s reports no heap", m.ID)
-	}
-	heap, err := strconv.ParseFloat(string(found[1]), 64)
-	must(t, err)
-	return heap / (1 << 20)
 }

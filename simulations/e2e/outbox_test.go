@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bufio"
 	"errors"
 	"flag"
 	"fmt"
@@ -28,7 +27,7 @@ var backlog = flag.Int("backlog", 3000, "how many messages TestOutboxBacklog sto
 func TestOutboxBacklogOutlivesItsOwnerAndDelaysNoRollout(t *testing.T) {
 	t.Parallel()
 	r := startOutbox(t, 0)
-	peakHeap := r.watchHeap()
+	expectHeapsUnder := watchHeaps(t, r.Members...)
 	version := 1
 	timeRollout := func(when string) {
 		version++
@@ -57,50 +56,7 @@ func TestOutboxBacklogOutlivesItsOwnerAndDelaysNoRollout(t *testing.T) {
 	r.expectDrainedInOrder()
 	t.Logf("%d messages drained in %s", *backlog, time.Since(began).Round(time.Millisecond))
 
-	for id, heap := range peakHeap() {
-		t.Logf("%s: peak heap %.0f MiB", id, heap/(1<<20))
-		if heap == 0 || heap > 200<<20 {
-			t.Errorf("the heap of %s must be measured, and under 200 MiB", id)
-		}
-	}
-}
-
-// watchHeap samples each member's heap, garbage included, until peaks is called.
-func (r outboxRig) watchHeap() (peaks func() map[string]float64) {
-	highest, stop := map[string]float64{}, make(chan struct{})
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		for {
-			for _, m := range r.Members {
-				highest[m.ID] = max(highest[m.ID], heapOf(m))
-			}
-			select {
-			case <-time.After(100 * time.Millisecond):
-			case <-stop:
-				return
-			case <-r.t.Context().Done():
-				return
-			}
-		}
-	})
-	return func() map[string]float64 {
-		close(stop)
-		watching.Wait()
-		return highest
-	}
-}
-
-// heapOf is zero for a member that is down.
-func heapOf(m *harness.Member) (bytes float64) {
-	response, err := http.Get("http://" + m.MonitorAddr + "/metrics")
-	if err != nil {
-		return 0
-	}
-	defer response.Body.Close()
-	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
-		_, _ = fmt.Sscanf(lines.Text(), "go_memstats_heap_inuse_bytes %g", &bytes) // Other lines leave it alone.
-	}
-	return bytes
+	expectHeapsUnder(200)
 }
 
 func TestOutboxKeepsOrderWhenItsOwnerDiesWithSendsUnconfirmed(t *testing.T) {
