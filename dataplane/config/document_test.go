@@ -90,7 +90,7 @@ func TestUnreadableDocuments(t *testing.T) {
 func FuzzDocument(f *testing.F) {
 	for _, seed := range []string{
 		sample, withSecrets, withSession("password: a://b?c"), edit("1883", "1883/a?b=c"), edit("tcp://127.0.0.1:1883", "${U:-tcp://a:b@c?d=e}"),
-		"bridge:\n  key one:\n  key two:",
+		"bridge:\n  key one:\n  key two:\nother: {a: b}",
 		`{"bridge": {"id": "<<", "instance_id": " a\n b"}, "version": 1}`,
 		"bridge: &b {id: True}\nprocessors: [{<<: *b, type: stamp, options: {value: {a: [1.0, ~, '${X}', 0x1, True]}}}]",
 		withRoute("resolver: {type: rules, rules: [{binding_id: archive, match: [{field: a, operator: eq, value: 1}]}]}"),

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 )
@@ -22,16 +23,9 @@ func (n *node) redacted(public map[*node]reflect.Kind) *node {
 	for _, item := range n.items {
 		out.items = append(out.items, item.redacted(public))
 	}
-	var places map[string]int
-	for _, p := range n.pairs {
+	for i, p := range n.pairs {
 		if _, known := public[p.value]; p.value.absent() && !known && shownKey(p.key) != p.key {
-			if p.key = shownKey(p.key); places == nil {
-				places = n.places()
-			}
-			if _, repeated := places[p.key]; repeated {
-				continue // two keys may be cut to the same text
-			}
-			places[p.key] = len(out.pairs)
+			p.key = fmt.Sprintf("%s (key %d)", shownKey(p.key), i+1) // numbered, since two may be cut alike
 		}
 		out.pairs = append(out.pairs, pair{p.position, p.key, p.value.redacted(public)})
 	}
