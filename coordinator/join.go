@@ -33,7 +33,9 @@ func (m *Member) askToJoin(ctx context.Context) (greeting, error) {
 		var failures []error
 		for _, address := range m.contacts {
 			var err error
-			switch welcome, err = callJoin.Call(ctx, m.endpoint, peer.At(address), m.identity.load().DirID); {
+			attempt, cancel := context.WithTimeout(ctx, 2*repeatAfter) // the contact makes calls of its own
+			welcome, err = callJoin.Call(attempt, m.endpoint, peer.At(address), m.identity.load().DirID)
+			switch cancel(); {
 			case err == nil:
 				return nil
 			case errors.Is(err, errOwnPort):

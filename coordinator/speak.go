@@ -26,9 +26,11 @@ func (m *Member) speak(ctx context.Context) {
 		case !isNews(p.owed, last) && time.Now().Before(quietUntil):
 			due = at(quietUntil)
 		default:
-			if _, err := m.submit(ctx, fsm.Command{Rollout: stamped(*p.owed)}); err != nil {
+			attempt, cancel := context.WithTimeout(ctx, repeatAfter)
+			if _, err := m.submit(attempt, fsm.Command{Rollout: stamped(*p.owed)}); err != nil {
 				m.log.Debug("cannot reach the log; retrying", "error", err)
 			}
+			cancel()
 			last, quietUntil = p.owed, time.Now().Add(speakPace)
 			continue
 		}
@@ -39,6 +41,10 @@ func (m *Member) speak(ctx context.Context) {
 		}
 	}
 }
+
+// repeatAfter bounds a call that is safe to repeat. One that went into a connection
+// which had died in silence would otherwise hold up a rollout or a join for seconds more.
+const repeatAfter = 2 * time.Second
 
 func isNews(next, last *rollout.Command) bool {
 	if last == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -44,7 +45,10 @@ func (d *disk) StoreLogs(entries []*raft.Log) error {
 	save := func() error { return d.LogStore.StoreLogs(entries) }
 	// Raft still counts the entries that it has just cut off to make way for these. If
 	// this write failed, it would refuse every later append for want of them.
-	if d.cutFrom.Swap(0) == entries[0].Index {
+	replacing := d.cutFrom.Swap(0) == entries[0].Index
+	// A leader takes up a change of voters even if it failed to write it, and would act on
+	// voters that a restart forgets.
+	if replacing || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type == raft.LogConfiguration }) {
 		return d.insist(save)
 	}
 	return d.note(save())

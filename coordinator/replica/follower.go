@@ -20,6 +20,8 @@ type progress struct {
 	installing time.Time
 	// silent is whether the last heartbeat failed.
 	silent bool
+	// offered is true from an offer of the lead until the follower next takes entries.
+	offered bool
 	// matched is an index up to which the follower's log equals the leader's.
 	matched, matchedTerm uint64
 	commit               uint64
@@ -57,6 +59,12 @@ func (f *follower) current() progress {
 	return f.progress
 }
 
+func (f *follower) markOffered() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.progress.offered = true
+}
+
 func (f *follower) record(request *raft.AppendEntriesRequest, reply appendReply, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -88,7 +96,7 @@ func (f *follower) record(request *raft.AppendEntriesRequest, reply appendReply,
 	if !reply.Response.Success {
 		p.matched = 0
 	} else if index > p.matched {
-		p.matched, p.matchedTerm = index, term
+		p.matched, p.matchedTerm, p.offered = index, term, false
 	}
 }
 

@@ -90,6 +90,7 @@ func (g *Group) TransferLeadership(ctx context.Context) error {
 			if successor == "" {
 				return ErrNoSuccessor
 			}
+			g.transport.follower(successor).markOffered()
 			// Raft's own choice ignores liveness, and its nil only says that
 			// this member stepped down; so the outcome is read from the state.
 			_, _ = await(ctx, g, func() raft.Future {
@@ -107,7 +108,10 @@ func (g *Group) successor(term uint64, failed map[string]bool) (best string) {
 	var furthest uint64
 	for _, id := range g.Members() {
 		p := g.transport.progressOf(id, term)
-		if !failed[id] && !p.silent && time.Since(p.contact) < electionTimeout && p.matched >= furthest {
+		// A second offer to a follower whose replication is stuck can block raft for
+		// good, and this member would then refuse every write whenever it led.
+		stuck := p.offered && p.matched < g.raft.LastIndex()
+		if !failed[id] && !stuck && !p.silent && time.Since(p.contact) < electionTimeout && p.matched >= furthest {
 			best, furthest = id, p.matched
 		}
 	}

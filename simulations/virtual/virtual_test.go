@@ -59,13 +59,17 @@ func TestSchedules(t *testing.T) {
 }
 
 // TestRegressions runs the seeds that once found a fault, often enough to be likely
-// to meet it again. A change to newSchedule gives them other meanings, so each fault
-// also has a test of its own beside its fix.
+// to meet it again. A change to newSchedule gives them other meanings, so a fault
+// should also have a test of its own beside its fix.
 func TestRegressions(t *testing.T) {
 	for _, seed := range []uint64{
 		1,    // A follower with a full disk was sent an old snapshot, and went back in time.
 		33,   // The simulated log wrapped around when it was compacted while empty.
+		314,  // A leader acted on a removal that it had failed to write, and lost its quorum for good.
 		1941, // A snapshot whose answer was lost kept a follower behind for a minute.
+		4526, // A request to join was lost, and awaited for ten seconds.
+		4601, // The same for an ack, past the stage timeout.
+		6050, // A second offer of the lead left raft refusing every write.
 	} {
 		for range defaultSchedules / 20 {
 			play(t, seed)
