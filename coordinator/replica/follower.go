@@ -20,7 +20,7 @@ type progress struct {
 	installing time.Time
 	// silent is whether the last heartbeat failed.
 	silent bool
-	// offered is true from an offer of the lead until the follower next takes entries.
+	// offered is true once the follower has been offered the lead.
 	offered bool
 	// matched is an index up to which the follower's log equals the leader's.
 	matched, matchedTerm uint64
@@ -96,7 +96,7 @@ func (f *follower) record(request *raft.AppendEntriesRequest, reply appendReply,
 	if !reply.Response.Success {
 		p.matched = 0
 	} else if index > p.matched {
-		p.matched, p.matchedTerm, p.offered = index, term, false
+		p.matched, p.matchedTerm = index, term
 	}
 }
 

@@ -108,7 +108,7 @@ func (g *Group) successor(term uint64, failed map[string]bool) (best string) {
 	var furthest uint64
 	for _, id := range g.Members() {
 		p := g.transport.progressOf(id, term)
-		// A second offer to a follower whose replication is stuck can block raft for
+		// A second offer to a follower that is still behind can block raft for
 		// good, and this member would then refuse every write whenever it led.
 		stuck := p.offered && p.matched < g.raft.LastIndex()
 		if !failed[id] && !stuck && !p.silent && time.Since(p.contact) < electionTimeout && p.matched >= furthest {
