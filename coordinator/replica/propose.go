@@ -103,10 +103,6 @@ func (g *Group) apply(ctx context.Context, term uint64, command []byte) (outcome
 	}
 }
 
-func askLeader[Request, Reply any](ctx context.Context, g *Group, method peer.Method[Request, Reply], request Request) (Reply, error) {
-	return AskLeader(ctx, g, g.endpoint, method, request)
-}
-
 // AskLeader repeats a call on whoever leads until it has an answer. The handler
 // answers ErrNotLeader to be asked again.
 func AskLeader[Request, Reply any](ctx context.Context, g *Group, through *peer.Endpoint, method peer.Method[Request, Reply], request Request) (Reply, error) {

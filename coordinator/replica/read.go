@@ -12,7 +12,7 @@ import (
 // CatchUp returns once the local FSM has applied everything that was committed
 // before the call. It writes nothing. Without a leader it gives ErrNoQuorum.
 func (g *Group) CatchUp(ctx context.Context) error {
-	index, err := askLeader(ctx, g, callReadIndex, struct{}{})
+	index, err := AskLeader(ctx, g, g.endpoint, callReadIndex, struct{}{})
 	if errors.Is(err, ErrOutcomeUnknown) { // A read has no outcome to doubt.
 		return ErrNoQuorum
 	} else if err != nil {
