@@ -43,7 +43,8 @@ func TestDrainThatRunsOutOfTimeLosesNothing(t *testing.T) {
 	r := start(t, harness.RigOptions{Configure: withBridgeKey("drain_timeout: 200ms")})
 	owner := r.owner(r.Members...)
 	r.Gate.Set(proxy.Faults{DropPublishes: true})
-	r.awaitHealth(owner, "hold messages", func(h wire.DeepHealth) bool { return h.Sessions[0].UnsettledCount > 0 })
+	// An unsettled message alone proves nothing: it may have passed the gate, and be acked in a moment.
+	r.awaitHealth(owner, "send a message that is never acked", func(wire.DeepHealth) bool { return r.Gate.Swallowed() > 0 })
 
 	if exit, failed := errors.AsType[*exec.ExitError](owner.Stop(t.Context())); !failed || exit.ExitCode() != 1 {
 		t.Errorf("want exit code 1, got %v", exit)

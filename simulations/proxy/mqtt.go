@@ -35,7 +35,10 @@ func (p *Proxy) inspect(packet []byte, fromClient bool, faults Faults) bool {
 	case packets.SUBSCRIBE:
 		return !faults.DropSubscribes
 	case packets.PUBLISH:
-		return !fromClient || !faults.DropPublishes
+		if fromClient && faults.DropPublishes {
+			p.swallowed.Add(1)
+			return false
+		}
 	}
 	return true
 }

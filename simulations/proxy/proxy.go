@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,6 +38,8 @@ type Proxy struct {
 	mqtt     bool
 	listener net.Listener
 	relays   sync.WaitGroup
+
+	swallowed atomic.Int64
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -108,6 +111,9 @@ func (p *Proxy) Connects(clientID string) int {
 	defer p.mu.Unlock()
 	return p.connects[clientID]
 }
+
+// Swallowed counts the PUBLISH packets that DropPublishes has discarded.
+func (p *Proxy) Swallowed() int64 { return p.swallowed.Load() }
 
 // Open counts the open connections.
 func (p *Proxy) Open() int {
