@@ -51,16 +51,19 @@ type inlet struct {
 }
 
 func (i inlet) Deliver(batch ...*Arrival) {
-	o := i.take(batch)
+	sole, paced := i.take(batch)
 	clear(batch) // or a source that waits would keep it in memory
-	if o != nil {
-		o.pace(i.closing)
+	if sole != nil {
+		sole.sendOrWake()
+	}
+	if paced {
+		sole.pace(i.closing)
 	}
 }
 
-// take returns the outlet that the source should keep pace with, if any. One
-// that also sends cannot pause, and best effort is left to the memory budget, which counts its drops.
-func (i inlet) take(batch []*Arrival) *outlet {
+// take returns the outlet that got the whole batch, if one did, without waking it. The source should keep
+// pace with it, but one that also sends cannot pause, and best effort is left to the memory budget, which counts its drops.
+func (i inlet) take(batch []*Arrival) (sole *outlet, paced bool) {
 	in, now := i.intake, uptime()
 	in.mu.Lock()
 	defer in.unlock()
@@ -84,10 +87,11 @@ func (i inlet) take(batch []*Arrival) *outlet {
 		in.route(a, now)
 		in.release(a)
 	}
-	if len(in.touched) != 1 || in.unrepeatable > 0 || in.session.sending() {
-		return nil
+	if len(in.touched) != 1 {
+		return nil, false
 	}
-	return in.touched[0]
+	sole, in.touched[0], in.touched = in.touched[0], nil, in.touched[:0]
+	return sole, in.unrepeatable == 0 && !in.session.sending()
 }
 
 func (in *intake) wouldLose(a *Arrival) bool { return a.BestEffort || !in.traits.Redelivers }

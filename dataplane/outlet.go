@@ -1,7 +1,6 @@
 package dataplane
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -28,6 +27,8 @@ type outlet struct {
 	wake signal
 	// up is true while there is a connection.
 	up atomic.Bool
+	// line is set while a pump runs.
+	line atomic.Pointer[line]
 
 	mu    sync.Mutex
 	queue deque.Deque[*Dispatch]
@@ -47,34 +48,6 @@ func (o *outlet) push(d *Dispatch) {
 	o.mu.Lock()
 	o.queue.PushBack(d)
 	o.mu.Unlock()
-}
-
-// pump feeds a connection until the context ends or a write fails.
-func (o *outlet) pump(ctx context.Context, conn Conn, leased func() bool) error {
-	defer context.AfterFunc(ctx, o.wake.raise)()
-	var batch, expired []*Dispatch
-	for ctx.Err() == nil {
-		var pause time.Duration
-		batch, expired, pause = o.take(batch[:0], expired[:0], conn.SendWindow())
-		for _, d := range expired {
-			d.delivery.lane.intake.answered(d, failExpired)
-		}
-		if len(batch) > 0 {
-			if !leased() {
-				return errLeaseLapsed
-			}
-			if err := conn.Send(batch); err != nil {
-				return err
-			}
-		} else if pause > 0 {
-			sleep(ctx, pause, o.wake)
-		} else {
-			<-o.wake
-		}
-		clear(batch)
-		clear(expired)
-	}
-	return nil
 }
 
 // take picks what may be sent now. With nothing, pause says when to look again unprompted.
@@ -113,6 +86,21 @@ func (o *outlet) take(batch, expired []*Dispatch, window int) (_, _ []*Dispatch,
 		o.releasePaced()
 	}
 	return batch, expired, 0
+}
+
+// lightLoad reports whether the load is light and the outlet in good health, and gives the window that holds it.
+func (o *outlet) lightLoad() (window int, light bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	window = o.inFlight + o.queue.Len()
+	if window > lightCount || o.suspects > 0 || !o.resumeAt.IsZero() {
+		return 0, false
+	}
+	size := 0
+	for d := range o.queue.Iter() {
+		size += d.Message.footprint()
+	}
+	return window, size <= lightBytes
 }
 
 // answer records the destination's verdict, and reports whether the route should hear of it.

@@ -165,6 +165,14 @@ type Conn interface {
 	Close(context.Context, Farewell)
 }
 
+// TrySender is a Conn that can send with no waiting. Under light load the goroutine
+// that received a message then sends it too, since waking another takes longer.
+type TrySender interface {
+	// TrySend is Send for a few small messages, and never runs beside it. It reports
+	// false, having done nothing, if it would have to wait. A failure comes through Lost.
+	TrySend([]*Dispatch) bool
+}
+
 // Drainer is a Conn that wants to know when its session stops taking messages,
 // so that it can turn producers away. Close follows once those in hand are settled.
 // A Close with no Drain before it means that the session is about to connect again.

@@ -156,7 +156,7 @@ func (n *Node) openNetwork() (network peer.Network, addr string, err error) {
 	}
 	addr = cmp.Or(n.opts.PeerAddr, n.opts.Peers[id], ":"+defaultPeerPort)
 	port, err := peer.ListenTLS(peer.Config{
-		Wrap:     socket.Prompt,
+		Wrap:     func(conn net.Conn) net.Conn { return socket.Prompt(conn) },
 		BridgeID: n.initial.Bridge.ID, MemberID: id, Secrets: n.opts.secrets(), ListenAddr: addr, Logger: n.log,
 		Resolve: func(id string) string {
 			return n.askMember(func(m *coordinator.Member) string { return m.Address(id) })

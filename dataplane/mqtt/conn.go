@@ -31,7 +31,7 @@ const (
 type conn struct {
 	endpoint   *endpoint
 	broker     broker
-	socket     net.Conn
+	socket     stream
 	reader     *bufio.Reader
 	inlet      dataplane.Inlet
 	limits     limits
@@ -44,8 +44,11 @@ type conn struct {
 	requests requests
 	grants   grants
 
-	// writeMu orders whole writes.
+	// writeMu orders whole writes, and guards the two fields below.
 	writeMu sync.Mutex
+	acks    []byte
+	// mute is true once the writer has ended, after which the receipts may be another connection's.
+	mute bool
 	// controlMu guards control, the packets waiting to be written after the acks.
 	controlMu sync.Mutex
 	control   []byte
@@ -57,7 +60,7 @@ type conn struct {
 	readerDone, writerDone, closing chan struct{}
 }
 
-func newConn(e *endpoint, b broker, socket net.Conn) *conn {
+func newConn(e *endpoint, b broker, socket stream) *conn {
 	c := &conn{
 		endpoint: e, broker: b, socket: socket, lost: make(chan error, 1),
 		readerDone: make(chan struct{}), writerDone: make(chan struct{}), closing: make(chan struct{}),
@@ -67,11 +70,11 @@ func newConn(e *endpoint, b broker, socket net.Conn) *conn {
 }
 
 func (c *conn) start(resumed bool, previous *conn) {
-	c.receipts = newReceipts()
+	c.receipts = newReceipts(c.tryAcking)
 	c.slots, c.mayHaveStale = make([]slot, c.limits.window), resumed
 	if resumed && previous != nil {
 		c.receipts, c.cursor = previous.receipts, previous.cursor%len(c.slots)
-		c.receipts.resume()
+		c.receipts.resume(c.tryAcking)
 	}
 	go func() {
 		defer close(c.readerDone)
@@ -162,80 +165,6 @@ func (c *conn) onAck(packetType byte, length int) error {
 		return c.queueAck(packets.PUBCOMP, id)
 	}
 	return c.onPublishAck(packetType, id, reason)
-}
-
-func (c *conn) queueAck(packetType byte, id uint16) error {
-	var packet [4]byte
-	if c.queue(appendAck(packet[:0], packetType, id)) > 4*maxControlPacket {
-		return errors.New("the broker sends without reading our answers")
-	}
-	return nil
-}
-
-// queue adds a packet for the writer, and returns how many bytes are waiting.
-func (c *conn) queue(packet []byte) int {
-	c.controlMu.Lock()
-	defer c.controlMu.Unlock()
-	if len(c.control) == 0 {
-		notify(c.receipts.due)
-	}
-	c.control = append(c.control, packet...)
-	return len(c.control)
-}
-
-func (c *conn) writeControl() {
-	defer close(c.writerDone)
-	var ping <-chan time.Time
-	if c.limits.keepAlive > 0 {
-		ticker := time.NewTicker(c.limits.keepAlive / 2)
-		defer ticker.Stop()
-		ping = ticker.C
-	}
-	var out []byte
-	for closing := false; !closing; {
-		select {
-		case <-c.receipts.due:
-		case <-ping:
-			c.queue([]byte{packets.PINGREQ << 4, 0})
-		case <-c.closing:
-			closing = true
-		case <-c.readerDone:
-			return // acks not written stay in the book, for the next connection
-		}
-		// Acks go first, so a request is a barrier for every ack that was due when it was made.
-		c.controlMu.Lock()
-		out = append(c.receipts.appendAcks(out[:0]), c.control...)
-		c.control = c.control[:0]
-		c.controlMu.Unlock()
-		if c.write(out) != nil {
-			return
-		}
-	}
-}
-
-func (c *conn) write(parts ...[]byte) error {
-	c.writeMu.Lock()
-	defer c.writeMu.Unlock()
-	for _, part := range parts {
-		if len(part) == 0 {
-			continue
-		}
-		if _, err := c.socket.Write(part); err != nil {
-			c.linger(context.Background())
-			return c.fail(err)
-		}
-	}
-	return nil
-}
-
-func (c *conn) linger(ctx context.Context) {
-	timer := time.NewTimer(lingerTime)
-	defer timer.Stop()
-	select {
-	case <-c.readerDone:
-	case <-timer.C:
-	case <-ctx.Done():
-	}
 }
 
 // fail ends the connection, and returns the first cause given.

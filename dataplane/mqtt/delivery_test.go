@@ -187,6 +187,22 @@ func TestOneConnectionBothWaysWithinABudget(t *testing.T) {
 	}
 }
 
+// At QoS 0 nothing is in flight, so the source's reader sends each message itself until the socket is full.
+func TestDestinationThatStopsReadingDoesNotStopTheSource(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	f.stream.Size = 20_000
+	f.Serve(f.config(settings{sender: "qos: 0, timeout: 5m", route: "policy: {send_timeout: 5m}"}))
+	f.toB.Set(proxy.Faults{MuteClient: true})
+	for sent := 0; f.Session("a").Unsettled < 50; sent += 10 {
+		if sent > 5000 {
+			t.Fatalf("the source is no longer read: %+v", f.Session("a"))
+		}
+		f.send(10)
+	}
+	f.toB.Heal()
+	f.expectAllOnce()
+}
+
 func TestOverlappingFiltersDeliverOnce(t *testing.T) {
 	f := newFixture(t, broker.Options{}, broker.Options{})
 	f.Serve(f.config(settings{topics: `{topic: "in/#", qos: 1}, {topic: "+/x", qos: 1}`, address: "out/x"}))

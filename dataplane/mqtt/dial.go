@@ -67,42 +67,37 @@ func parseBroker(text string) (broker, error) {
 	return b, nil
 }
 
-func (b broker) dial(ctx context.Context, trust credentials.TLS) (net.Conn, error) {
-	socket, err := b.dialSocket(ctx, trust)
-	if err != nil || b.webSocket == nil {
-		return socket, err
-	}
-	upgraded, err := upgrade(ctx, socket, b.webSocket)
-	if err != nil {
-		_ = socket.Close()
-	}
-	return upgraded, err
+// stream carries MQTT packets, through TLS and WebSocket if the URL says so.
+type stream struct {
+	net.Conn
+	// tcp lies beneath those layers.
+	tcp socket.Conn
 }
 
-func (b broker) dialSocket(ctx context.Context, trust credentials.TLS) (net.Conn, error) {
-	if !b.secure {
-		return dialTCP(ctx, b.address)
+func (b broker) dial(ctx context.Context, trust credentials.TLS) (_ stream, err error) {
+	var settings *tls.Config
+	if b.secure {
+		if settings, err = trust.Load(); err != nil {
+			return stream{}, err
+		}
+		settings.ServerName, _, _ = net.SplitHostPort(b.address)
 	}
-	settings, err := trust.Load()
+	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", b.address)
 	if err != nil {
-		return nil, err
+		return stream{}, err
 	}
-	socket, err := dialTCP(ctx, b.address)
+	s := stream{tcp: socket.Prompt(dialed)}
+	if s.Conn = s.tcp; b.secure {
+		secured := tls.Client(s.tcp, settings)
+		s.Conn, err = secured, secured.HandshakeContext(ctx)
+	}
+	if err == nil && b.webSocket != nil {
+		s.Conn, err = upgrade(ctx, s.Conn, b.webSocket)
+	}
 	if err != nil {
-		return nil, err
+		_ = dialed.Close()
 	}
-	settings.ServerName, _, _ = net.SplitHostPort(b.address)
-	secured := tls.Client(socket, settings)
-	if err := secured.HandshakeContext(ctx); err != nil {
-		_ = socket.Close()
-		return nil, err
-	}
-	return secured, nil
-}
-
-func dialTCP(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	return socket.Prompt(conn), err
+	return s, err
 }
 
 // upgrade opens a WebSocket on a socket. It follows no redirect, so credentials go only where the config says.

@@ -19,6 +19,8 @@ type receipts struct {
 	due chan struct{}
 
 	mu sync.Mutex
+	// tryAcking writes the acks that are due, if the current connection can without waiting.
+	tryAcking func() bool
 	// queue holds what this connection has brought and we have not acked.
 	queue deque.Deque[*receipt]
 	// blocked is true once one is declined. Nothing after it can be acked, so nothing after it is kept.
@@ -47,9 +49,9 @@ const (
 	receiptDeclined
 )
 
-func newReceipts() *receipts {
+func newReceipts(tryAcking func() bool) *receipts {
 	return &receipts{
-		seed: maphash.MakeSeed(), due: make(chan struct{}, 1),
+		seed: maphash.MakeSeed(), due: make(chan struct{}, 1), tryAcking: tryAcking,
 		carried: map[uint16]*receipt{}, unreleased: map[uint16]*receipt{},
 	}
 }
@@ -62,16 +64,19 @@ func (r *receipt) Settle(err error) {
 		r.state, b.blocked = receiptDeclined, true
 	}
 	first := b.queue.Len() > 0 && b.queue.Front() == r
+	// With nothing behind it there is no batch to wait for, and waking the writer costs more than the write.
+	alone, tryAcking := b.queue.Len() == 1, b.tryAcking
 	b.mu.Unlock()
-	if first {
+	if first && (!alone || !tryAcking()) {
 		notify(b.due)
 	}
 }
 
 // resume starts on a new connection to the same broker session.
-func (b *receipts) resume() {
+func (b *receipts) resume(tryAcking func() bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.tryAcking = tryAcking
 	for r := range b.queue.Iter() {
 		b.carried[r.packetID] = r
 	}

@@ -15,11 +15,11 @@ func TestOnlyTheSameMessageUnderAPacketIDIsARepeat(t *testing.T) {
 		return p
 	}
 	for reading, want := range map[string]bool{"20.5": false, "21.5": true} {
-		book := newReceipts()
+		book := newReceipts(nil)
 		if _, err := book.add(frame("20.5", false)); err != nil {
 			t.Fatal(err)
 		}
-		book.resume()
+		book.resume(nil)
 		if fresh, err := book.add(frame(reading, true)); fresh != want || err != nil {
 			t.Errorf("%s after 20.5: new is %t (%v), want %t", reading, fresh, err, want)
 		}

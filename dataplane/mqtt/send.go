@@ -15,7 +15,7 @@ const writeChunk = 256 << 10
 
 // sender is the state of a connection's publishes.
 type sender struct {
-	// Only Send uses these. unacked are the QoS 0 messages in buffer.
+	// Only send uses these. unacked are the QoS 0 messages in buffer.
 	buffer, properties []byte
 	unacked            []*dataplane.Dispatch
 	// mayHaveStale is true until a resumed session's unfinished QoS 2 exchanges have been released.
@@ -35,7 +35,16 @@ type slot struct {
 
 func (c *conn) SendWindow() int { return c.limits.window }
 
-func (c *conn) Send(batch []*dataplane.Dispatch) error {
+func (c *conn) Send(batch []*dataplane.Dispatch) error { return c.send(batch, c.write) }
+
+// TrySend implements dataplane.TrySender.
+func (c *conn) TrySend(batch []*dataplane.Dispatch) bool {
+	return c.tryWriting(func() error { return c.send(batch, c.writeLocked) })
+}
+
+type writeFunc func(parts ...[]byte) error
+
+func (c *conn) send(batch []*dataplane.Dispatch, write writeFunc) error {
 	for _, d := range batch {
 		p, err := c.prepare(d)
 		if err != nil {
@@ -51,15 +60,15 @@ func (c *conn) Send(batch []*dataplane.Dispatch) error {
 		c.buffer = p.appendHead(c.buffer, id)
 		if len(c.buffer)+len(p.payload) <= writeChunk {
 			c.buffer = append(c.buffer, p.payload...)
-		} else if err := c.flush(p.payload); err != nil {
+		} else if err := c.flush(p.payload, write); err != nil {
 			return err
 		}
 	}
-	return c.flush(nil)
+	return c.flush(nil, write)
 }
 
-func (c *conn) flush(tail []byte) error {
-	if err := c.write(c.buffer, tail); err != nil {
+func (c *conn) flush(tail []byte, write writeFunc) error {
+	if err := write(c.buffer, tail); err != nil {
 		return err
 	}
 	for _, d := range c.unacked {

@@ -43,7 +43,9 @@ func Test311CarriesABacklogAcrossCutLinks(t *testing.T) {
 
 func Test311DoesNotRepeatRetainedMessagesOnAResumedSession(t *testing.T) {
 	f := newFixture(t, mosquitto, mosquitto)
-	f.publish(&paho.Publish{Topic: "in/state", QoS: 1, Retain: true, Payload: []byte("on")})
+	// At QoS 1 the cut could lose its ack, and the broker would rightly repeat it.
+	f.publish(&paho.Publish{Topic: "in/state", Retain: true, Payload: []byte("on")})
+	f.publish(&paho.Publish{Topic: "barrier", QoS: 1})
 	f.Serve(f.config(settings{source: v311}))
 	f.awaitReceived(1)
 	f.awaitHeld(0)

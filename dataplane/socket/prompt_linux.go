@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 )
@@ -12,14 +13,19 @@ import (
 type promptSocket struct {
 	net.Conn
 	raw syscall.RawConn
+
+	// hurried is true during WithoutWaiting, and behind while unsent is being caught up on.
+	hurried, behind atomic.Bool
+	// unsent is what hurried writes found no room for. The descriptor's write lock guards it.
+	unsent []byte
 }
 
-func prompt(conn *net.TCPConn) net.Conn {
+func prompt(conn *net.TCPConn) Conn {
 	raw, _ := conn.SyscallConn() // fails only for a nil connection
-	return promptSocket{conn, raw}
+	return &promptSocket{Conn: conn, raw: raw}
 }
 
-func (s promptSocket) Read(p []byte) (n int, err error) {
+func (s *promptSocket) Read(p []byte) (n int, err error) {
 	var errno syscall.Errno
 	err = s.raw.Read(func(fd uintptr) (done bool) {
 		n, errno = transfer(syscall.SYS_READ, fd, p)
@@ -31,17 +37,48 @@ func (s promptSocket) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (s promptSocket) Write(p []byte) (written int, err error) {
+func (s *promptSocket) Write(p []byte) (written int, err error) {
 	var errno syscall.Errno
 	err = s.raw.Write(func(fd uintptr) (done bool) {
-		for errno = 0; written < len(p) && errno == 0; {
-			var n int
-			n, errno = transfer(syscall.SYS_WRITE, fd, p[written:])
+		var n int
+		n, errno = writeAll(fd, s.unsent)
+		if s.unsent = s.unsent[n:]; errno == 0 {
+			n, errno = writeAll(fd, p[written:])
 			written += n
+		}
+		if errno == syscall.EAGAIN && s.hurried.Load() {
+			s.unsent = append(s.unsent, p[written:]...)
+			s.behind.Store(true)
+			written, errno = len(p), 0
 		}
 		return errno != syscall.EAGAIN
 	})
 	return written, failure("write", err, errno)
+}
+
+func (s *promptSocket) WithoutWaiting(write func()) bool {
+	if s.behind.Load() {
+		return false
+	}
+	s.hurried.Store(true)
+	write()
+	s.hurried.Store(false)
+	if s.behind.Load() {
+		go func() {
+			_, err := s.Write(nil) // the next read or write meets the same failure
+			s.behind.Store(err != nil)
+		}()
+	}
+	return true
+}
+
+func writeAll(fd uintptr, p []byte) (written int, errno syscall.Errno) {
+	for written < len(p) && errno == 0 {
+		var n int
+		n, errno = transfer(syscall.SYS_WRITE, fd, p[written:])
+		written += n
+	}
+	return written, errno
 }
 
 func transfer(call, fd uintptr, p []byte) (int, syscall.Errno) {

@@ -4,4 +4,4 @@ package socket
 
 import "net"
 
-func prompt(conn *net.TCPConn) net.Conn { return conn }
+func prompt(conn *net.TCPConn) Conn { return plain{conn} }

@@ -3,13 +3,26 @@ package socket
 
 import "net"
 
+// Conn is a connection that can be written by a goroutine that must not wait.
+type Conn interface {
+	net.Conn
+	// WithoutWaiting calls write, whose writes return at once: what finds no room is
+	// copied, and sent ahead of anything later. Nothing else may be writing. It reports
+	// false, without the call, until such a copy has been sent, and where it is not supported.
+	WithoutWaiting(write func()) bool
+}
+
 // Prompt returns a connection whose reads and writes do not involve the scheduler
 // unless they must wait. An ordinary one, in an idle process, first wakes the
 // runtime's monitor thread: a third of a lone message's latency and CPU.
 // It changes nothing but TCP on Linux.
-func Prompt(conn net.Conn) net.Conn {
+func Prompt(conn net.Conn) Conn {
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		return prompt(tcp)
 	}
-	return conn
+	return plain{conn}
 }
+
+type plain struct{ net.Conn }
+
+func (plain) WithoutWaiting(func()) bool { return false }
