@@ -27,8 +27,12 @@ type keyring struct {
 	// settled are the keys of the last config that was not a trial. They stay
 	// valid through a trial, which may have to be reverted with them.
 	settled, trial []api.Key
-	retired        []api.Key
-	retiredAt      time.Time
+	retired        []retiredKey
+}
+
+type retiredKey struct {
+	api.Key
+	until time.Time
 }
 
 func hasAdminKey(opts Options, http config.HTTP) bool {
@@ -59,11 +63,10 @@ func (k *keyring) follow(http config.HTTP, trial bool) (err error) {
 		k.trial = keys
 		return err
 	}
-	k.retired, k.retiredAt = nil, time.Now()
 	for _, key := range k.settled {
 		if key.Scope == api.ScopeAdmin && !slices.Contains(keys, key) {
 			key.Scope = api.ScopeRollout
-			k.retired = append(k.retired, key)
+			k.retired = append(k.retired, retiredKey{key, time.Now().Add(retiredKeyGrace)})
 		}
 	}
 	k.settled, k.trial = keys, nil
@@ -74,8 +77,10 @@ func (k *keyring) follow(http config.HTTP, trial bool) (err error) {
 func (k *keyring) Keys() []api.Key {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if time.Since(k.retiredAt) > retiredKeyGrace {
-		k.retired = nil
+	k.retired = slices.DeleteFunc(k.retired, func(key retiredKey) bool { return time.Now().After(key.until) })
+	keys := slices.Concat(k.settled, k.trial)
+	for _, key := range k.retired {
+		keys = append(keys, key.Key)
 	}
-	return slices.Concat(k.settled, k.trial, k.retired)
+	return keys
 }
