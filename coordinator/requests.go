@@ -76,7 +76,7 @@ func (m *Member) Propose(ctx context.Context, p Proposal) (rollout.Rollout, erro
 	result, err := m.request(ctx, command)
 	switch {
 	case errors.Is(err, ErrBusy):
-		return rollout.Rollout{}, fmt.Errorf("%w (rollout %d)", err, result.Generation)
+		return rollout.Rollout{}, busyWith(result.Generation)
 	case errors.Is(err, fsm.ErrRosterBusy):
 		return rollout.Rollout{}, m.rosterBusy(ctx)
 	case errors.Is(err, ErrStale):
@@ -85,6 +85,21 @@ func (m *Member) Propose(ctx context.Context, p Proposal) (rollout.Rollout, erro
 		return rollout.Rollout{}, err
 	}
 	return m.written(ctx, result.Generation, func(rollout.Rollout) bool { return true })
+}
+
+func busyWith(generation uint64) error { return fmt.Errorf("%w (rollout %d)", ErrBusy, generation) }
+
+// Obstacle returns the error that any proposal would get now, or nil. It writes nothing.
+func (m *Member) Obstacle(ctx context.Context) error {
+	switch view := m.fresh(ctx); {
+	case !m.Status().Quorum:
+		return ErrNoQuorum
+	case !view.Settled():
+		return m.rosterBusy(ctx)
+	case !view.Machine.Latest.Final():
+		return busyWith(view.Machine.Latest.Generation)
+	}
+	return nil
 }
 
 // Revert aborts or reverts a rollout that is not final, and returns it.

@@ -37,6 +37,9 @@ func TestPlanHistoryAndUndo(t *testing.T) {
 	trial := s.start("apply stuck.yaml --replace")
 	trial.await(`is not connected`)
 	s.expect("status --wait 1ms", 1, `route "main" is not ready`)
+	for _, line := range []string{"plan bridge.yaml --detailed-exitcode", "plan next.yaml", "rollback --dry-run"} {
+		s.expect(line, 1, "would be refused", "in progress (rollout 3)")
+	}
 	s.expect("revert 2", 1, "cohort rollback")
 	s.expect("revert", 0, "rollout 3 reverted")
 	if code := trial.exitCode(); code != 1 {

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -219,6 +220,11 @@ func TestApplyOutlivesItsMember(t *testing.T) {
 	must(t, members[0].Process.Kill())
 	members[0].exitCode()
 	s.expect("status --addr "+strings.Join(addrs, ","), 0, "a is UNREACHABLE")
+	var status struct{ Unreachable []wire.Member }
+	must(t, json.Unmarshal([]byte(s.expect("status --json --addr "+addrs[1], 0)), &status))
+	if !slices.ContainsFunc(status.Unreachable, func(m wire.Member) bool { return m.ID == "a" && m.Problem != "" }) {
+		t.Errorf("unreachable: %+v", status.Unreachable)
+	}
 	s.start("run --member-id a --data-dir a") // on another admin port; its restart ends the trial
 	apply.await("rollout 2 reverted")
 	if code := apply.exitCode(); code != 1 {

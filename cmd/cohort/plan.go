@@ -22,7 +22,8 @@ func newPlanCommand() *cobra.Command {
 		Short: "Show what applying a config would do",
 		Long: `Show how a config differs from the confirmed one, whether it can be applied live,
 which connections it touches and whether each member can build it. Changes nothing.
-Exits 1 if the config is invalid, or if a member cannot build it or does not answer.`,
+Exits 1 if the config is invalid, if a member cannot build it or does not answer,
+or if another change is in progress.`,
 		Example:           "  cohort plan bridge.yaml\n  cohort plan bridge.yaml --detailed-exitcode --json",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: firstArgument(configFiles),
@@ -52,13 +53,16 @@ func shellWord(text string) string {
 	return choose(plainWord.MatchString(text), text, "'"+strings.ReplaceAll(text, "'", `'\''`)+"'")
 }
 
-// showPlan prints the answer to a dry run as the command's result, and fails if its rollout would abort.
+// showPlan prints the answer to a dry run as the command's result, and fails if applying it would.
 func showPlan(cmd *cobra.Command, posted wire.Posted) error {
 	err := printResult(cmd, posted, func(out plainText) error { return printPlan(out, posted) })
-	return errors.Join(err, judgeBuilds(posted))
+	return errors.Join(err, judgePlan(posted))
 }
 
-func judgeBuilds(posted wire.Posted) error {
+func judgePlan(posted wire.Posted) error {
+	if posted.Plan.Blocked != "" {
+		return fmt.Errorf("applying it now would be refused: %s", posted.Plan.Blocked)
+	}
 	var unable []string
 	for _, build := range posted.Plan.Members {
 		if !build.Buildable {

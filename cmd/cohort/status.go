@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,9 +35,8 @@ func newStatusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return errors.Join(unready, printResult(cmd, status, func(out plainText) error {
-			return printStatus(out, status, absentees(cmd.Context(), admin, status))
-		}))
+		report := callRoll(cmd.Context(), admin, status)
+		return errors.Join(unready, printResult(cmd, report, report.print))
 	})
 	cmd.Flags().DurationVar(&wait, "wait", 0, "first wait this long for a quorum, and for each route to be ready on some member; exit 1 if in vain")
 	return cmd
@@ -45,27 +45,31 @@ func newStatusCommand() *cobra.Command {
 // rollCallTimeout keeps a status quick when it is needed most.
 const rollCallTimeout = 3 * time.Second
 
-// absentees describes the members that do not answer, of which one member's health says nothing.
-func absentees(ctx context.Context, admin *client.Admin, status wire.Status) (lines []string) {
-	// A member that has not booted answers no such call.
-	if len(status.Health.Cluster.Members) < 2 || status.Health.ConfigWatch.RunningVersion == 0 {
-		return nil
+// statusReport adds the members that do not answer, of which one member's status says nothing.
+type statusReport struct {
+	wire.Status
+	// Unreachable is null when that is unknown, and RollCallError then says why.
+	Unreachable   []wire.Member `json:"unreachable"`
+	RollCallError string        `json:"roll_call_error,omitempty"`
+}
+
+func callRoll(ctx context.Context, admin *client.Admin, status wire.Status) statusReport {
+	if len(status.Health.Cluster.Members) < 2 {
+		return statusReport{Status: status, Unreachable: []wire.Member{}}
+	}
+	if status.Health.ConfigWatch.RunningVersion == 0 {
+		return statusReport{Status: status, RollCallError: "this member is still starting"}
 	}
 	ctx, cancel := context.WithTimeout(ctx, rollCallTimeout)
 	defer cancel()
 	roster, err := admin.Members(ctx)
 	if err != nil {
-		return []string{"UNKNOWN which of them answer: " + err.Error()}
+		return statusReport{Status: status, RollCallError: err.Error()}
 	}
-	for _, m := range roster.Members {
-		if !m.Reachable {
-			lines = append(lines, m.ID+" is UNREACHABLE: "+m.Problem)
-		}
-	}
-	return lines
+	return statusReport{Status: status, Unreachable: slices.DeleteFunc(roster.Members, func(m wire.Member) bool { return m.Reachable })}
 }
 
-func printStatus(out plainText, status wire.Status, absent []string) error {
+func (status statusReport) print(out plainText) error {
 	var t table
 	health, watch := status.Health, status.Health.ConfigWatch
 	note := func(c colour, label, value string) {
@@ -77,8 +81,11 @@ func printStatus(out plainText, status wire.Status, absent []string) error {
 
 	t.row(uncoloured, "Bridge", status.BridgeID)
 	t.row(redUnless(health.Cluster.Quorum), "Members", describeCluster(health.Cluster))
-	for _, line := range absent {
-		note(red, "", line)
+	for _, m := range status.Unreachable {
+		t.row(red, "", m.ID+" is UNREACHABLE: "+m.Problem)
+	}
+	if status.RollCallError != "" {
+		t.row(red, "", "UNKNOWN which of them answer: "+status.RollCallError)
 	}
 	t.row(redUnless(health.ReadyForTraffic || health.StandingBy()), "This member",
 		fmt.Sprintf("%s, %s (level %s)", health.Cluster.MemberID, describeReadiness(health), health.Level))

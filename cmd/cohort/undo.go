@@ -38,7 +38,7 @@ takes the next number, and is tried and reverted like any other.`,
 		case opts.DryRun, planned.State == wire.Unchanged:
 			return showPlan(cmd, planned)
 		}
-		if err := errors.Join(printPlan(narration(cmd), planned), judgeBuilds(planned)); err != nil {
+		if err := errors.Join(printPlan(narration(cmd), planned), judgePlan(planned)); err != nil {
 			return err
 		}
 		if planned.Plan.Class == wire.ClassReplacement && !opts.Replace {

@@ -635,6 +635,7 @@ components:
             type: object
             required: [member, buildable]
             properties: {member: {type: string}, buildable: {type: boolean}, problem: {type: string}}
+        blocked: {type: string, description: Why the cohort would refuse any document now}
     Changes:
       type: array
       items:

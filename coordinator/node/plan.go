@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cohort-bridge/cohort/coordinator/api"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/coordinator/peer"
 	"github.com/cohort-bridge/cohort/dataplane"
@@ -70,6 +71,9 @@ func (a admission) plan(ctx context.Context, name string, r review) *wire.Plan {
 		return cmp.Or(cmp.Compare(a.Session, b.Session), cmp.Compare(a.Effect, b.Effect))
 	})
 	plan.Connections = slices.Compact(plan.Connections)
+	if err := a.member.Obstacle(ctx); err != nil {
+		plan.Blocked = api.Refusal(err).Error()
+	}
 	return plan
 }
 

@@ -19,6 +19,8 @@ type Plan struct {
 	// Connections lists those that the change touches on any member, by name.
 	Connections []Connection `json:"connections"`
 	Members     []Build      `json:"members"`
+	// Blocked says why the cohort would refuse any document now.
+	Blocked string `json:"blocked,omitempty"`
 }
 
 // Change is one difference between two documents, without secrets.

@@ -55,6 +55,10 @@ function describe({ plan, warnings = [] }) {
 export async function planAndApply(feed, { title, path, content, baseVersion }) {
   const headers = { 'If-Match': String(baseVersion) };
   const planned = await post(path, content, { headers, query: { dry_run: true } });
+  if (planned.plan.blocked) {
+    await tell(title, [notice('bad', `This cannot be applied now: ${planned.plan.blocked}`), describe(planned)]);
+    return undefined;
+  }
   if (planned.state === 'unchanged') {
     await tell(title, h('p', null, `Nothing to apply: it means the same as version ${planned.config_version}.`));
     return undefined;
