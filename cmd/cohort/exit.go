@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cohort-bridge/cohort/coordinator"
 	"github.com/cohort-bridge/cohort/coordinator/api/client"
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/dataplane/config"
@@ -19,6 +20,8 @@ const (
 	exitForced      = 2
 	exitUnavailable = 3
 	exitChanges     = 4
+	// exitRemoved tells a supervisor that starting the member again is in vain.
+	exitRemoved = 5
 )
 
 var (
@@ -64,6 +67,9 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	}
 	if wantsJSON(cmd) && !stdout.used {
 		_ = printJSON(plainText{stdout}, describeFailure(err)) // the exit code already says that it failed
+	}
+	if errors.Is(err, coordinator.ErrRemoved) {
+		return exitRemoved
 	}
 	return choose(errors.Is(err, errUnavailable), exitUnavailable, exitFailure)
 }

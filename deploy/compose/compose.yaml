@@ -11,6 +11,8 @@ x-member: &member
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # Not on-failure, which would leave every member down after a restart of the host. No policy
+  # tells exit codes apart, so follow 'cohort member remove' with 'docker compose rm --stop'.
   restart: unless-stopped
   # Above bridge.shutdown_timeout, so that a drain is never cut short.
   stop_grace_period: 40s

@@ -161,7 +161,7 @@ func TestRecoverFromALostQuorum(t *testing.T) {
 	must(t, err)
 
 	// A lost member that turns up after all is kept out.
-	r.turnedAway(b, "has been superseded", "cohort member add node-b")
+	r.turnedAway(b, 1, "has been superseded", "cohort member add node-b")
 	must(t, b.Wipe())
 	r.SetRate(rate)
 	r.regrow(survivor, holdings, "node-b", "node-d")

@@ -29,9 +29,9 @@ func (r rig) refused(command string, words ...string) {
 	expectWords(r.t, output, words...)
 }
 
-func (r rig) turnedAway(m *harness.Member, words ...string) {
+func (r rig) turnedAway(m *harness.Member, code int, words ...string) {
 	r.t.Helper()
-	lastWords, err := m.StartToFail(r.t.Context())
+	lastWords, err := m.StartToFail(r.t.Context(), code)
 	must(r.t, err)
 	expectWords(r.t, lastWords, words...)
 }
@@ -130,7 +130,7 @@ func TestThreeToFiveMembersAndBack(t *testing.T) {
 	must(t, r.Remove(ctx, coordinator))
 	must(t, r.Remove(ctx, r.Members[0])) // which answers the command itself
 	r.expectRoster()
-	r.turnedAway(coordinator, "has been removed", "cohort member add "+coordinator.ID)
+	r.turnedAway(coordinator, 5, "has been removed", "cohort member add "+coordinator.ID)
 	r.expectRollout("three")
 
 	// The removed no longer count: two of three are a quorum.
@@ -149,9 +149,9 @@ func TestReplaceAWipedMember(t *testing.T) {
 	must(t, lost.Wipe())
 
 	advice := []string{"lost its data", "'cohort member remove node-c'", "'cohort member add node-c " + lost.PeerAddr + "'", "--join 127.0.0.1:"}
-	r.turnedAway(lost, advice...)
+	r.turnedAway(lost, 1, advice...)
 	lost.JoinThrough(lost, r.Members[0])
-	r.turnedAway(lost, advice...)
+	r.turnedAway(lost, 1, advice...)
 	r.refused("member add node-c "+lost.PeerAddr, "cohort member remove node-c")
 
 	must(t, r.Remove(ctx, lost))
@@ -182,10 +182,10 @@ func TestStrangersCannotJoin(t *testing.T) {
 	r.refused("member add node-e 127.0.0.1:1", "wait for node-d to join")
 
 	stranger.SetEnv("COHORT_CLUSTER_SECRET", "not-the-secret-of-this-cohort")
-	r.turnedAway(stranger, "the cluster secrets differ")
+	r.turnedAway(stranger, 1, "the cluster secrets differ")
 	stranger.SetEnv("COHORT_CLUSTER_SECRET", r.Secret())
 	r.writeFile("bridge.yaml", strings.Replace(string(r.Bridge.YAML()), "id: sample\n", "id: other\n", 1))
-	r.turnedAway(stranger, "the bridge ids differ")
+	r.turnedAway(stranger, 1, "the bridge ids differ")
 
 	must(t, r.Remove(t.Context(), stranger))
 	r.expectRoster()
@@ -216,6 +216,6 @@ func TestRotateTheSecretByRollingRestarts(t *testing.T) {
 	straggler := r.Members[0]
 	must(t, straggler.Stop(ctx))
 	straggler.SetEnv("COHORT_CLUSTER_SECRET", old)
-	r.turnedAway(straggler, "the cluster secrets differ")
+	r.turnedAway(straggler, 1, "the cluster secrets differ")
 	r.expectAtLeastOnce()
 }

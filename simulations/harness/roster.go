@@ -104,15 +104,15 @@ func (c *Cohort) setMembers(members []*Member) (err error) {
 // Wipe removes the data directory of a member that is down.
 func (m *Member) Wipe() error { return os.RemoveAll(m.DataDir) }
 
-// StartToFail starts a process that must give up, and returns its last words.
-func (m *Member) StartToFail(ctx context.Context) (string, error) {
+// StartToFail starts a process that must give up with an exit code, and returns its last words.
+func (m *Member) StartToFail(ctx context.Context, want int) (string, error) {
 	if err := m.Start(); err != nil {
 		return "", err
 	}
 	m.expectEnd()
 	code, words, err := m.awaitExit(ctx)
-	if err == nil && code != 1 {
-		err = fmt.Errorf("%s exited with code %d, not 1: %s", m.ID, code, words)
+	if err == nil && code != want {
+		err = fmt.Errorf("%s exited with code %d, not %d: %s", m.ID, code, want, words)
 	}
 	return words, err
 }
