@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// errorLinger keeps a failure in sight on a route whose other messages pass.
+const errorLinger = 10 * time.Second
+
 // routeCounters belong to a route's id, and so outlive changes to the route.
 type routeCounters struct {
 	received, delivered, deadLettered, dropped, filtered, looped, stored, retried atomic.Uint64
@@ -12,7 +15,29 @@ type routeCounters struct {
 	inFlight   atomic.Int64
 	buckets    [len(LatencyBounds) + 1]atomic.Uint64
 	latencySum atomic.Int64
-	lastError  atomic.Pointer[Failure]
+	lastError  atomic.Pointer[notedFailure]
+}
+
+type notedFailure struct {
+	*Failure
+	at time.Duration
+	// passed is how many messages had got through by then.
+	passed uint64
+}
+
+func (c *routeCounters) passed() uint64 { return c.delivered.Load() + c.stored.Load() }
+
+func (c *routeCounters) noteFailure(failure *Failure, now time.Duration) {
+	c.lastError.Store(&notedFailure{failure, now, c.passed()})
+}
+
+// currentError is the last failure, until the route has recovered or is another member's to run.
+func (c *routeCounters) currentError(now time.Duration, standby bool) string {
+	last := c.lastError.Load()
+	if last == nil || now-last.at > errorLinger && (standby || c.passed() > last.passed) {
+		return ""
+	}
+	return last.Error()
 }
 
 func (c *routeCounters) observeDelivery(latency time.Duration) {
@@ -41,9 +66,6 @@ func (c *routeCounters) status(id string) RouteStatus {
 	}
 	for i := range c.buckets {
 		status.Latency.Buckets[i] = c.buckets[i].Load()
-	}
-	if failure := c.lastError.Load(); failure != nil {
-		status.LastError = failure.Error()
 	}
 	return status
 }

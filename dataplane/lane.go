@@ -117,10 +117,10 @@ func (l *lane) succeed(x *Dispatch) {
 // fail decides the fate of a dispatch that is in no queue: another try, a wait
 // for the trial's outcome, or what the policy says.
 func (l *lane) fail(x *Dispatch, failure *Failure) {
-	if !failure.intended() {
-		l.counters.lastError.Store(failure)
-	}
 	failedAt := uptime()
+	if !failure.intended() {
+		l.counters.noteFailure(failure, failedAt)
+	}
 	if x.attempts++; failure.retryable() {
 		x.spent += failedAt - x.sentAt
 	}

@@ -61,6 +61,7 @@ func (p *Plane) Status() Status {
 		route, h := RouteStatus{ID: r.id}, health[r.id]
 		if counters := p.counters[r.id]; counters != nil {
 			route = counters.status(r.id)
+			route.LastError = counters.currentError(now, h.standby)
 		}
 		route.Ready, route.Stalled, route.Standby = !h.down, h.stalled, h.standby
 		route.Backlog = backlogs[r.id]
@@ -120,6 +121,9 @@ func (s *session) status(now time.Duration, standby bool, health map[string]rout
 func (l *lane) addHealth(h *routeHealth, now time.Duration) {
 	stalled := l.stillFor(now) > stallAfter && !l.route.drains // the outbox still takes messages
 	awaitsClient := false
+	if last := l.counters.lastError.Load(); last != nil && l.failing > 0 && h.cause == nil {
+		h.cause = last.Failure
+	}
 	if l.held != nil {
 		h.cause = l.held
 	}
