@@ -13,6 +13,8 @@ import (
 // A failover takes the lease's time and about an election more.
 const usualLeaseTTL, electionTime = 1500 * time.Millisecond, time.Second
 
+const defaultSendTimeout = 30 * time.Second
+
 func (b *builder) processor(index int, entry *config.Processor) {
 	var built Processor
 	err := guarded(func() (err error) {
@@ -123,7 +125,7 @@ func (b *builder) bind(r *route, source *builtReceiver, index int) {
 	e := sender.endpoint
 	r.bindings = append(r.bindings, &binding{
 		id: entry.ID, index: len(r.bindings), destination: e.traits.Identity, target: sender.target, address: template,
-		timeout: min(r.policy.SendTimeout, cmp.Or(sender.target.Timeout, r.policy.SendTimeout)), place: markOf(b.salt, cmp.Or(sender.target.Place, e.traits.Place)),
+		timeout: cmp.Or(r.policy.SendTimeout, sender.target.Timeout, defaultSendTimeout), place: markOf(b.salt, cmp.Or(sender.target.Place, e.traits.Place)),
 	})
 	r.spec.Bindings = append(r.spec.Bindings, bindingSpec{*entry, *sender.Sender, e.settings})
 }

@@ -114,7 +114,7 @@ type Filter interface {
 type Target struct {
 	// DefaultAddress serves a binding that has none.
 	DefaultAddress string
-	// Timeout bounds the wait for the peer's answer, unless the route's is shorter or this is zero.
+	// Timeout bounds the wait for the peer's answer, unless the route sets its own. Zero is 30 s.
 	Timeout time.Duration
 	// CheckAddress refuses an address that cannot be sent to. Untrusted is true
 	// when the address starts with text from the message. It may be nil.

@@ -97,6 +97,7 @@ func TestAgainstRabbitMQ(t *testing.T) {
 	t.Run("unroutable", n.testUnroutable)
 	t.Run("full queue", n.testFullQueue)
 	t.Run("exchanges", n.testExchanges)
+	t.Run("bindings", n.testBindings)
 }
 
 func (n node) testConformance(t *testing.T) {

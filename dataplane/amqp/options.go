@@ -65,7 +65,7 @@ type SenderOptions struct {
 		RoutingKey   string        `yaml:"routing_key" doc:"The key for a binding with no address."`
 		DeliveryMode string        `yaml:"delivery_mode" default:"persistent" enum:"persistent,transient,2,1" doc:"Whether the broker writes messages to disk."`
 		Mandatory    bool          `yaml:"mandatory" default:"true" doc:"Dead-letter a message that no queue takes; otherwise the broker discards it."`
-		Timeout      time.Duration `yaml:"timeout" default:"30s" min:"1ms" doc:"How long the broker may take to confirm before the connection is remade."`
+		Timeout      time.Duration `yaml:"timeout" default:"30s" min:"1ms" doc:"How long the broker may take to confirm before the connection is remade, unless the route sets send_timeout."`
 	} `yaml:"sender" doc:"How to publish."`
 	Publisher *Exchange `yaml:"publisher" doc:"Declare the exchange."`
 }

@@ -63,7 +63,7 @@ type Policy struct {
 	MaxReplayAttempts  int           `yaml:"max_replay_attempts" default:"5" min:"0" doc:"The most attempts at a message that the destination refuses; 0 is no limit."`
 	ReplayBudget       time.Duration `yaml:"replay_budget" default:"15m" doc:"The outbox gives up on a message once this and the attempts are both spent."`
 	SendRetryBudget    time.Duration `yaml:"send_retry_budget" default:"60s" doc:"How long direct_hold retries a refused message; 0s is no retries."`
-	SendTimeout        time.Duration `yaml:"send_timeout" default:"30s" min:"1ms" doc:"How long one send may take."`
+	SendTimeout        time.Duration `yaml:"send_timeout" min:"1ms" doc:"How long one send may take; by default the sender's timeout, or 30s for a sender that has none."`
 	MaxOutboxDepth     int           `yaml:"max_outbox_depth" default:"10000" min:"0" doc:"The backlog at which the route pushes back."`
 	DepthCacheTTL      time.Duration `yaml:"depth_cache_ttl" default:"1s" inert:"the outbox's depth is always exact"`
 	OnExpired          Disposition   `yaml:"on_expired" default:"dlq" enum:"drop,dlq" doc:"The fate of an expired message."`

@@ -69,7 +69,7 @@ type Publishing struct {
 	DefaultTopic       string        `yaml:"default_topic" doc:"The topic for a binding with no address."`
 	QoS                int           `yaml:"qos" default:"1" min:"0" max:"2" doc:"The QoS to publish at."`
 	Retain             *bool         `yaml:"retain" doc:"The retain flag; when absent, that of the source's message."`
-	Timeout            time.Duration `yaml:"timeout" default:"30s" min:"1ms" doc:"How long the broker may take to answer before the connection is remade."`
+	Timeout            time.Duration `yaml:"timeout" default:"30s" min:"1ms" doc:"How long the broker may take to answer before the connection is remade, unless the route sets send_timeout."`
 	ThrottleRetryAfter time.Duration `yaml:"throttle_retry_after" default:"500ms" min:"1ms" doc:"The pause after the broker says that a quota is exceeded."`
 }
 

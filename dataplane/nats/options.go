@@ -43,7 +43,7 @@ type ReceiverOptions struct {
 type SenderOptions struct {
 	Sender struct {
 		DefaultSubject string        `yaml:"default_subject" doc:"The subject for a binding with no address."`
-		Timeout        time.Duration `yaml:"timeout" default:"10s" min:"1ms" doc:"How long a stream may take to answer before the connection is remade."`
+		Timeout        time.Duration `yaml:"timeout" default:"10s" min:"1ms" doc:"How long a stream may take to answer before the connection is remade, unless the route sets send_timeout."`
 	} `yaml:"sender" doc:"How to publish."`
 }
 

@@ -26,7 +26,7 @@ type SenderOptions struct {
 	AllowPlaintextCredentials bool              `yaml:"allow_plaintext_credentials" doc:"Permit a password or token without TLS."`
 	TLS                       credentials.TLS   `yaml:"tls" doc:"Certificates. Only the URL's scheme turns TLS on."`
 	Concurrency               int               `yaml:"concurrency" default:"1" min:"1" max:"256" doc:"How many requests may be out at once. Messages of one topic still go one by one."`
-	Timeout                   time.Duration     `yaml:"timeout" default:"30s" min:"1ms" doc:"How long a message may go unanswered before it is sent again."`
+	Timeout                   time.Duration     `yaml:"timeout" default:"30s" min:"1ms" doc:"How long a message may go unanswered before it is sent again, unless the route sets send_timeout."`
 }
 
 // ownHeaders are set by the HTTP client, or by another key.

@@ -246,3 +246,31 @@ func BenchmarkBesideMinimalLoop(b *testing.B) {
 		}
 	}}.Run(b)
 }
+
+func TestARoutesSendTimeoutReplacesTheSenders(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		sender, route string
+		atLeast       time.Duration
+	}{
+		"longer":  {"timeout: 1ms", "policy: {send_timeout: 1500ms}", 1500 * time.Millisecond},
+		"shorter": {"timeout: 1h", "policy: {send_timeout: 500ms}", 500 * time.Millisecond},
+		"unset":   {"timeout: 500ms", "", 500 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := start(t, func(_ http.ResponseWriter, r *http.Request, _ string) int {
+				<-r.Context().Done()
+				return http.StatusServiceUnavailable
+			})
+			bridge, probe := newBridge(t)
+			bridge.Serve(document(s.URL, c.sender, "", c.route))
+			offered := time.Now()
+			probe.Offer(message{})
+			bridge.Await("it gives up and redials", func() bool { return bridge.Session("out").Connects > 1 })
+			if waited := time.Since(offered); waited < c.atLeast {
+				t.Errorf("it gave up after %s", waited)
+			}
+		})
+	}
+}
