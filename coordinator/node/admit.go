@@ -157,18 +157,17 @@ func (a admission) readPosted(s api.Submission, stored *config.Document) (readin
 }
 
 // read fails only for faults that every member would find.
-func (a admission) read(document *config.Document) (r reading, err error) {
-	catalog := a.builder.catalog
-	r.document = document
-	if r.written, err = document.Check(catalog); err != nil {
-		return r, err
+func (a admission) read(document *config.Document) (reading, error) {
+	seen, err := document.Inspect(a.builder.catalog)
+	if err != nil {
+		return reading{}, err
 	}
-	// What is missing on this member is for staging to report, under its name.
-	r.resolved, _ = document.Resolve(catalog, config.SystemEnv())
-	if r.meaning, err = document.Meaning(catalog); err == nil {
-		r.digest = r.meaning.Digest()
+	r := reading{document: document, meaning: seen.Meaning, digest: seen.Meaning.Digest(), written: seen.Config, resolved: seen.Config}
+	if !seen.Complete {
+		// What is missing on this member is for staging to report, under its name.
+		r.resolved, _ = document.Resolve(a.builder.catalog, config.SystemEnv())
 	}
-	return r, err
+	return r, nil
 }
 
 // judge refuses a change that no cohort could run, and otherwise describes it in r.

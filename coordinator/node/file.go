@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -54,6 +55,9 @@ type configFile struct {
 	admission     admission
 	log           *slog.Logger
 	record        fileRecord
+	// text is what the file last held that had a digest. It is read again at every swap and poll.
+	text   []byte
+	digest string
 	// swapped is signalled when another config runs.
 	swapped chan struct{}
 	// problem says why the file is not what runs.
@@ -91,7 +95,7 @@ func (f *configFile) reconcile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	digest, err := f.admission.builder.digest(f.path, text)
+	digest, err := f.digestOf(text)
 	switch {
 	case err != nil:
 		return err
@@ -114,6 +118,17 @@ func (f *configFile) reconcile(ctx context.Context) error {
 		return err
 	}
 	return f.outcome(ctx)
+}
+
+func (f *configFile) digestOf(text []byte) (string, error) {
+	if f.digest == "" || !bytes.Equal(text, f.text) {
+		digest, err := f.admission.builder.digest(f.path, text)
+		if err != nil {
+			return "", err
+		}
+		f.text, f.digest = text, digest
+	}
+	return f.digest, nil
 }
 
 // outcome waits for the rollout that the file started, and returns its failure.

@@ -172,3 +172,18 @@ func TestChangeClasses(t *testing.T) {
 		}
 	}
 }
+
+func TestInspectAgreesWithCheckAndDigest(t *testing.T) {
+	for members, complete := range map[string]bool{`[b, a]`: true, `[b, "${A}"]`: false, `["${A}", b]`: false} {
+		document := parse(t, "bridge: {id: x, deployment_mode: clustered, cluster: {members: "+members+"}}")
+		seen, err := document.Inspect(catalog)
+		if err != nil {
+			t.Fatal(err)
+		}
+		checked, _ := document.Check(catalog)
+		sum, _ := document.Digest(catalog)
+		if !reflect.DeepEqual(seen.Config, checked) || seen.Meaning.Digest() != sum || seen.Complete != complete {
+			t.Errorf("%s: got %+v, with digest %s and not %s", members, seen, seen.Meaning.Digest(), sum)
+		}
+	}
+}

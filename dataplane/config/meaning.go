@@ -23,14 +23,40 @@ type Meaning struct {
 // Meaning fails, with a Problems, only if the document cannot be decoded; Check says whether it is valid.
 func (d *Document) Meaning(c Catalog) (*Meaning, error) {
 	dec := d.newDecoder(c)
-	m := &Meaning{config: *dec.run(), symbolic: dec.symbolic}
+	cfg := dec.run()
 	if dec.malformed {
 		return nil, dec.problems.err()
 	}
+	return newMeaning(*cfg, dec.symbolic), nil
+}
+
+// Inspection is all that can be told of a valid document with no environment.
+type Inspection struct {
+	// Config is what Check returns.
+	Config  *Config
+	Meaning *Meaning
+	// Complete says that the document holds no reference, so Resolve would return the same Config.
+	Complete bool
+}
+
+// Inspect is Check and Meaning, for the cost of one decoding.
+func (d *Document) Inspect(c Catalog) (Inspection, error) {
+	dec := d.newDecoder(c)
+	decoded := *dec.run()
+	cfg, err := dec.finish(decoded)
+	if err != nil {
+		return Inspection{}, err
+	}
+	complete := len(dec.symbolic) == 0
+	return Inspection{cfg, newMeaning(decoded, dec.symbolic), complete}, nil
+}
+
+func newMeaning(cfg Config, symbolic map[string]string) *Meaning {
+	m := &Meaning{config: cfg, symbolic: symbolic}
 	m.config.Version = 0
 	delete(m.symbolic, "version")
 	m.facts = m.list(factLister{})
-	return m, nil
+	return m
 }
 
 // Digest is equal for two documents that mean the same.
@@ -217,14 +243,21 @@ func (l *factLister) scalar(v reflect.Value, at place) fact {
 	if v.Kind() != reflect.String {
 		text = fmt.Sprint(v.Interface())
 	}
-	leaf.value, leaf.shown = text, redact(strings.ReplaceAll(text, "${", "$${"), at.secret)
-	if v.Kind() == reflect.String || v.Kind() == reflect.Struct {
+	if leaf.value = text; v.Kind() == reflect.String || v.Kind() == reflect.Struct {
 		leaf.value = strconv.Quote(text)
 	}
-	// Quotes tell the text "5" from the number, and show odd spaces.
-	if s := leaf.shown; v.Kind() == reflect.String && (s == "" || s == "true" || s == "false" || s[0] <= '9' && jsonNumber.MatchString(s) ||
-		s != strings.TrimSpace(s) || strings.ContainsFunc(s, isUnprintable)) {
-		leaf.shown = strconv.Quote(s)
+	if l.only != nil { // only a list of changes shows values
+		leaf.shown = shownScalar(text, v.Kind() == reflect.String, at.secret)
 	}
 	return leaf
+}
+
+func shownScalar(text string, isString, secret bool) string {
+	s := redact(strings.ReplaceAll(text, "${", "$${"), secret)
+	// Quotes tell the text "5" from the number, and show odd spaces.
+	if isString && (s == "" || s == "true" || s == "false" || jsonNumber.MatchString(s) ||
+		s != strings.TrimSpace(s) || strings.ContainsFunc(s, isUnprintable)) {
+		return strconv.Quote(s)
+	}
+	return s
 }

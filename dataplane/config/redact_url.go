@@ -76,6 +76,9 @@ var (
 
 // findQuery takes the whole query, since no name marks the parameter that is a token.
 func findQuery(text string) span {
+	if !strings.Contains(text, "?") {
+		return span{} // asked of every value, and the patterns are slow
+	}
 	before := upToQuery.FindString(text)
 	if before == "" || referredQuery.MatchString(text[len(before):]) {
 		return span{}

@@ -28,15 +28,17 @@ func (d *Document) newDecoder(c Catalog) *decoder {
 	}
 }
 
-func (d *decoder) config() (*Config, error) {
-	cfg := d.run()
+func (d *decoder) config() (*Config, error) { return d.finish(*d.run()) }
+
+// finish leaves what run returned as it is, since symbolic paths count its list items.
+func (d *decoder) finish(cfg Config) (*Config, error) {
 	if err := d.problems.err(); err != nil {
 		return nil, err
 	}
-	slices.Sort(cfg.Bridge.Cluster.Members)
+	cfg.Bridge.Cluster.Members = slices.Sorted(slices.Values(cfg.Bridge.Cluster.Members))
 	cfg.Notices = append(d.inert.notices(), d.notices...)
 	cfg.source = &source{d.document, d.private}
-	return cfg, nil
+	return &cfg, nil
 }
 
 // run decodes and validates as much as it can, whatever problems it meets.
