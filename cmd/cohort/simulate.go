@@ -157,7 +157,7 @@ func (s *simulation) workload() (*workload.Workload, error) {
 			return nil, err
 		}
 	}
-	return workload.Load(s.config, text, registry.Catalog())
+	return workload.Load(s.config, text, registry)
 }
 
 // checkReportFile finds a bad path before a long run rather than after it.

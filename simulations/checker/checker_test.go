@@ -134,15 +134,17 @@ func TestEachWayOfBreakingAHistoryIsCaught(t *testing.T) {
 		"one copy of a fan-out lost": {"arrived", func(h *History) {
 			h.Streams[0].Arrivals = append(h.Streams[0].Arrivals, Arrival{Number: 0, Place: 1}, Arrival{Number: 1, Place: 1})
 		}},
-		"no traffic":            {"arrived", func(h *History) { h.Streams[0] = Stream{} }},
-		"message dead-lettered": {"no fault sent", func(h *History) { h.Streams[0].Accepted[2], h.Streams[0].DeadLetters = true, []int{2} }},
-		"overtaken":             {"order", func(h *History) { slices.Reverse(h.Streams[0].Arrivals) }},
-		"overtaken on a share":  {"", func(h *History) { slices.Reverse(h.Streams[0].Arrivals); h.Streams[0].Ordered = false }},
-		"garbage":               {"", samples(func(n int64) harness.Usage { return harness.Usage{HeapBytes: n % 5 * 20 * mebibyte} })},
-		"warming up":            {"", samples(func(n int64) harness.Usage { return harness.Usage{DiskBytes: min(n, 10) * 20 * mebibyte} })},
-		"heap leaks":            {"heap", samples(func(n int64) harness.Usage { return harness.Usage{HeapBytes: n * 2 * mebibyte} })},
-		"goroutines leak":       {"goroutines", samples(func(n int64) harness.Usage { return harness.Usage{Goroutines: 200 + 3*n} })},
-		"disk fills":            {"disk", samples(func(n int64) harness.Usage { return harness.Usage{DiskBytes: n * 3 * mebibyte} })},
+		"a destination gets nothing": {"arrived", func(h *History) { h.Streams[0].Destinations = []Destination{{Place: 0}, {Place: 1}} }},
+		"two bindings, one copy":     {"arrived", func(h *History) { h.Streams[0].Destinations = []Destination{{Place: 0}, {Place: 0}} }},
+		"no traffic":                 {"arrived", func(h *History) { h.Streams[0] = Stream{} }},
+		"message dead-lettered":      {"no fault sent", func(h *History) { h.Streams[0].Accepted[2], h.Streams[0].DeadLetters = true, []int{2} }},
+		"overtaken":                  {"order", func(h *History) { slices.Reverse(h.Streams[0].Arrivals) }},
+		"overtaken on a share":       {"", func(h *History) { slices.Reverse(h.Streams[0].Arrivals); h.Streams[0].Ordered = false }},
+		"garbage":                    {"", samples(func(n int64) harness.Usage { return harness.Usage{HeapBytes: n % 5 * 20 * mebibyte} })},
+		"warming up":                 {"", samples(func(n int64) harness.Usage { return harness.Usage{DiskBytes: min(n, 10) * 20 * mebibyte} })},
+		"heap leaks":                 {"heap", samples(func(n int64) harness.Usage { return harness.Usage{HeapBytes: n * 2 * mebibyte} })},
+		"goroutines leak":            {"goroutines", samples(func(n int64) harness.Usage { return harness.Usage{Goroutines: 200 + 3*n} })},
+		"disk fills":                 {"disk", samples(func(n int64) harness.Usage { return harness.Usage{DiskBytes: n * 3 * mebibyte} })},
 	} {
 		h := sound()
 		c.change(h)

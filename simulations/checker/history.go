@@ -59,9 +59,17 @@ type Stream struct {
 	Ordered bool
 	// Accepted says, by number, whether the source broker accepted the message.
 	Accepted []bool
+	// Destinations are those that the config gives the messages.
+	Destinations []Destination
 	// Arrivals are in the order in which they came.
 	Arrivals    []Arrival
 	DeadLetters []int
+}
+
+// Destination is owed a copy of each message of a stream. Several may have one Place.
+type Destination struct {
+	Name  string
+	Place int
 }
 
 // Arrival is a message that reached a subscriber outside the cohort.

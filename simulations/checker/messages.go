@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,23 +22,41 @@ func (s Stream) FirstArrivals() []Arrival {
 	})
 }
 
-// Missing returns the numbers that were accepted and are neither in the DLQ nor at
-// every destination. The messages are alike, so each must reach any place that one did.
-func (s Stream) Missing() (numbers []int) {
-	places, reached := map[int]bool{}, map[int]int{}
-	for _, a := range s.FirstArrivals() {
-		places[a.Place] = true
-		reached[a.Number]++
+// Missing returns the numbers that were accepted and are neither in the DLQ nor at every destination.
+func (s Stream) Missing() []int {
+	numbers, _ := s.shortfall()
+	return numbers
+}
+
+// shortfall also returns the places that lack a message. The messages are
+// alike, so each must also reach any place that one did, as down a chain of routes.
+func (s Stream) shortfall() (numbers []int, short map[int]bool) {
+	owed, got, dead, short := map[int]int{}, make(map[copyOf]int, len(s.Arrivals)), map[int]bool{}, map[int]bool{}
+	for _, d := range s.Destinations {
+		owed[d.Place]++
+	}
+	for _, a := range s.Arrivals {
+		owed[a.Place] = max(owed[a.Place], 1)
+		got[copyOf{a.Number, a.Place}]++
 	}
 	for _, number := range s.DeadLetters {
-		reached[number] = len(places) + 1
+		dead[number] = true
 	}
 	for number, accepted := range s.Accepted {
-		if accepted && reached[number] < max(len(places), 1) {
+		if !accepted || dead[number] {
+			continue
+		}
+		missing := len(owed) == 0
+		for place, copies := range owed {
+			if got[copyOf{number, place}] < copies {
+				missing, short[place] = true, true
+			}
+		}
+		if missing {
 			numbers = append(numbers, number)
 		}
 	}
-	return numbers
+	return numbers, short
 }
 
 func (h *History) nothingLost() error {
@@ -45,8 +64,14 @@ func (h *History) nothingLost() error {
 		if !slices.Contains(s.Accepted, true) {
 			return fmt.Errorf("nothing was sent to %s", s.Name)
 		}
-		if missing := s.Missing(); len(missing) > 0 {
-			return fmt.Errorf("%s lost %d, from number %d to number %d", s.Name, len(missing), missing[0], missing[len(missing)-1])
+		if missing, short := s.shortfall(); len(missing) > 0 {
+			var where strings.Builder
+			for _, d := range s.Destinations {
+				if short[d.Place] {
+					where.WriteString(", at " + d.Name)
+				}
+			}
+			return fmt.Errorf("%s lost %d, from number %d to number %d%s", s.Name, len(missing), missing[0], missing[len(missing)-1], &where)
 		}
 	}
 	if len(h.Streams) == 0 {

@@ -29,7 +29,7 @@ func TestScenariosNeedNoMosquitto(t *testing.T) {
 	t.Parallel()
 	registry, err := dataplane.NewRegistry(mqtt.Transport())
 	must(t, err)
-	load, err := workload.Load("sample", workload.Sample, registry.Catalog())
+	load, err := workload.Load("sample", workload.Sample, registry)
 	must(t, err)
 	chosen, _ := scenario.Find("cohort-killed-mid-send")
 	result, err := chosen.Run(t.Context(), scenario.Options{Binary: binary(t), Broker: broker.Embedded, Workload: load, Out: t.Output()})

@@ -55,10 +55,14 @@ func (f *flow) note(broker int, r traffic.Received) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.arrivals[marks.Source] = append(f.arrivals[marks.Source], checker.Arrival{At: r.At, Number: marks.Number, Place: f.indexOf(at), Label: marks.Label})
+}
+
+func (f *flow) indexOf(at place) int {
 	if _, known := f.places[at]; !known {
 		f.places[at] = len(f.places)
 	}
-	f.arrivals[marks.Source] = append(f.arrivals[marks.Source], checker.Arrival{At: r.At, Number: marks.Number, Place: f.places[at], Label: marks.Label})
+	return f.places[at]
 }
 
 // record returns what has become of a source's messages so far.
@@ -70,9 +74,13 @@ func (f *flow) record(source int) checker.Stream {
 	// A message that goes several ways may have passed a shared source on one of them.
 	oneWay := !slices.ContainsFunc(arrivals, func(a checker.Arrival) bool { return a.Place != arrivals[0].Place })
 	noneShared := !slices.ContainsFunc(f.load.Sources, func(s workload.Source) bool { return !s.Exclusive })
+	var destinations []checker.Destination
+	for _, d := range from.Destinations {
+		destinations = append(destinations, checker.Destination{Name: d.Name, Place: f.indexOf(place{d.Broker, d.Topic})})
+	}
 	return checker.Stream{
 		Name: fmt.Sprintf("route %q (%s)", from.Route, from.Topic), Ordered: from.Exclusive && (oneWay || noneShared),
-		Accepted: accepted, Arrivals: arrivals,
+		Accepted: accepted, Destinations: destinations, Arrivals: arrivals,
 	}
 }
 
@@ -139,8 +147,11 @@ func (s *stage) startTraffic(ctx context.Context) error {
 
 // probe leaves out the sources whose routes filter or refuse our messages with no fault at all.
 func (s *stage) probe(ctx context.Context) error {
+	for _, binding := range s.load.Unwatched {
+		s.expectations = append(s.expectations, checker.Verdict{Promise: binding.Name + " lost nothing", Unjudged: binding.Why})
+	}
 	if s.load.CarriesAll {
-		return nil // A route that delivers nothing has lost it.
+		return nil
 	}
 	f := s.traffic
 	if err := errors.Join(f.sendOneEach(ctx), s.awaitIdle(ctx)); err != nil {
@@ -153,10 +164,10 @@ func (s *stage) probe(ctx context.Context) error {
 	}
 	f.carried = slices.DeleteFunc(f.carried, func(source int) bool {
 		stream := f.record(source)
-		unfit := len(stream.Arrivals) == 0 || len(dead[source]) > 0
+		unfit := len(stream.Destinations) == 0 || len(dead[source]) > 0
 		if unfit {
 			s.expectations = append(s.expectations, checker.Verdict{
-				Promise: stream.Name + " lost nothing", Unjudged: "it filters out or dead-letters a made-up message, so it got no more",
+				Promise: stream.Name + " lost nothing", Unjudged: "it dead-letters a made-up message or sends it nowhere in sight, so it got no more",
 			})
 		}
 		return unfit

@@ -27,6 +27,8 @@ type Source struct {
 	// Exclusive says that one member at a time reads it, so that it has one order.
 	Exclusive bool
 	Outbox    bool
+	// Destinations must each get every message.
+	Destinations []Destination
 }
 
 var (
@@ -36,11 +38,19 @@ var (
 	wildcards   = strings.NewReplacer("+", filler, "#", filler)
 )
 
+func headerless(s *config.Session) bool {
+	return s.Options.(*mqtt.SessionOptions).Session.ProtocolVersion != "v5"
+}
+
+func receiverOf(cfg *config.Config, route config.Route) config.Receiver {
+	return cfg.Receivers[slices.IndexFunc(cfg.Receivers, func(r config.Receiver) bool { return r.ID == route.ReceiverID })]
+}
+
 func (w *Workload) findSources(cfg *config.Config, brokerOf map[string]int) {
 	modes := map[string]config.SessionMode{}
 	for _, s := range cfg.Sessions {
 		modes[s.ID] = s.Mode
-		w.Headerless = w.Headerless || s.Options.(*mqtt.SessionOptions).Session.ProtocolVersion != "v5"
+		w.Headerless = w.Headerless || headerless(&s)
 	}
 	for _, s := range cfg.Senders {
 		w.Brokers[brokerOf[s.SessionID]].Destination = true
@@ -54,7 +64,7 @@ func (w *Workload) findSources(cfg *config.Config, brokerOf map[string]int) {
 		}
 	}
 	for _, route := range cfg.Routes {
-		receiver := cfg.Receivers[slices.IndexFunc(cfg.Receivers, func(r config.Receiver) bool { return r.ID == route.ReceiverID })]
+		receiver := receiverOf(cfg, route)
 		mode := modes[receiver.SessionID]
 		for _, t := range receiver.Topics {
 			source := Source{

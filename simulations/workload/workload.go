@@ -16,6 +16,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/config"
 	"github.com/cohort-bridge/cohort/dataplane/mqtt"
 )
@@ -41,6 +42,8 @@ type Workload struct {
 	// Brokers has an entry for each broker that the config named.
 	Brokers []Broker
 	Sources []Source
+	// Unwatched lists the bindings that are no source's destination.
+	Unwatched []Unwatched
 	// Window and Hold time a trial.
 	Window, Hold, StageTimeout time.Duration
 	// Headerless is set if a session speaks MQTT 3.1.1, which carries no label and reports no refusal.
@@ -68,12 +71,12 @@ var portable = strings.Fields(`client_id client_id_suffix protocol_version messa
 	receive_maximum send_maximum max_send_bytes max_payload_bytes ingress_memory_budget_bytes`)
 
 // Load reads a config, whose file name errors cite. It reads no variable and no other file.
-func Load(name string, text []byte, catalog config.Catalog) (*Workload, error) {
+func Load(name string, text []byte, plugins *dataplane.Registry) (*Workload, error) {
 	parsed, err := config.Parse(name, text)
 	if err != nil {
 		return nil, err
 	}
-	written, err := parsed.Check(catalog)
+	written, err := parsed.Check(plugins.Catalog())
 	if err != nil {
 		return nil, err
 	}
@@ -93,15 +96,16 @@ func Load(name string, text []byte, catalog config.Catalog) (*Workload, error) {
 		return nil, fmt.Errorf("%s names %d brokers, and a simulation starts at most %d", name, len(w.Brokers), maxBrokers)
 	}
 	w.makeCohort(written.Bridge)
-	cfg, err := w.resolve(catalog)
+	plan, err := w.build(plugins)
 	if err != nil {
 		return nil, fmt.Errorf("%s does not work as a simulation runs it (%s):\n%w", name, strings.Join(w.Notes, "; "), err)
 	}
+	cfg := plan.Config()
 	w.takeTiming(cfg.Bridge.Cluster)
 	if w.findSources(cfg, brokerOf); len(w.Sources) == 0 {
 		return nil, fmt.Errorf("%s has no route that a simulation can send messages to", name)
 	}
-	return w, nil
+	return w, w.findDestinations(plan, brokerOf)
 }
 
 func refuseOtherTransports(cfg *config.Config) error {
@@ -180,8 +184,8 @@ func (w *Workload) makeCohort(written config.Bridge) {
 // required matches a reference with no default, and also one that $$ escapes.
 var required = regexp.MustCompile(`\$?\$\{(\w+|file:[^}]*)\}`)
 
-// resolve fills in the references that have no default, and reads the result as a member will.
-func (w *Workload) resolve(catalog config.Catalog) (*config.Config, error) {
+// build fills in the references that have no default, and builds the result as a member will.
+func (w *Workload) build(plugins *dataplane.Registry) (*dataplane.Plan, error) {
 	text, err := yaml.Marshal(w.document)
 	if err != nil {
 		return nil, err
@@ -205,7 +209,12 @@ func (w *Workload) resolve(catalog config.Catalog) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parsed.Resolve(catalog, config.Env{LookupEnv: func(name string) (string, bool) { return ours[name], ours[name] != "" }})
+	env := config.Env{LookupEnv: func(name string) (string, bool) { return ours[name], ours[name] != "" }}
+	plane, err := dataplane.New(dataplane.Options{MemberID: w.Members[0], Plugins: plugins, Env: env})
+	if err != nil {
+		return nil, err
+	}
+	return plane.Stage(parsed)
 }
 
 func (w *Workload) takeTiming(c config.Cluster) {

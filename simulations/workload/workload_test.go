@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -33,7 +35,7 @@ sessions:
         keep_alive: 7
   - {id: back, transport: mqtt, session_mode: exclusive, options: {session: {<<: *common, client_id: back}}}
   - {id: out, transport: mqtt, options: {session: {broker_urls: ["${PRIVATE_URL}", "ws://private.invalid/x"], client_id: out, client_id_suffix: hostname}}}
-receivers: [{id: r, session_id: in, topics: [{topic: "größe/+/#", qos: 1}, {topic: "$SYS/#", qos: 1}]}]
+receivers: [{id: r, session_id: in, topics: [{topic: "größe/+/#", qos: 1}, {topic: "$SYS/+", qos: 1}]}]
 senders: [{id: s, session_id: out}, {id: back, session_id: back}]
 bindings: [{id: b, sender_id: s, address: "to/{region}/{match.1}", options: {token: private}}]
 processors: [{id: p, type: headers, options: {set: {token: "${file:/run/token}", literal: "$${KEPT}"}}}]
@@ -46,7 +48,7 @@ func load(t *testing.T, text string) (*Workload, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Load("bridge.yaml", []byte(text), registry.Catalog())
+	return Load("bridge.yaml", []byte(text), registry)
 }
 
 func TestAConfigKeepsItsRoutesAndLosesItsHostsAndSecrets(t *testing.T) {
@@ -68,7 +70,8 @@ func TestAConfigKeepsItsRoutesAndLosesItsHostsAndSecrets(t *testing.T) {
 			}
 		}
 		if !slices.Equal(w.Brokers, []Broker{{Source: true, Destination: true}, {Destination: true}}) || w.Hold != 5*time.Second ||
-			!slices.Equal(w.Sources, []Source{{Route: "forward", Topic: "größe/sample/sample", Exclusive: true}}) {
+			!reflect.DeepEqual(w.Sources, []Source{{Route: "forward", Topic: "größe/sample/sample", Exclusive: true,
+				Destinations: []Destination{{`binding "b" of route "forward"`, 1, "to/sample/sample"}}}}) {
 			t.Errorf("got brokers %v, sources %v and a hold of %s", w.Brokers, w.Sources, w.Hold)
 		}
 	}
@@ -96,6 +99,36 @@ func TestWhatCannotBeSimulatedIsRefused(t *testing.T) {
 	} {
 		if _, err := load(t, strings.Replace(theirs, edit[0], edit[1], 1)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %q, got %v", want, err)
+		}
+	}
+}
+
+func TestEveryBindingIsADestinationOrSaysWhyNot(t *testing.T) {
+	const layout = `bridge: {id: plant}
+sessions: [{id: s, transport: mqtt, options: {session: {broker_url: "tcp://127.0.0.1:1", client_id: c}}}]
+receivers: [{id: in, session_id: s, topics: [%s]}]
+senders: [{id: out, session_id: s}]
+bindings: [{id: a, sender_id: out, address: archive}, {id: b, sender_id: out, address: %q}]
+routes: [{id: r, receiver_id: in, bindings: [a, b], dispatch_mode: %s}]`
+	const one, overlapping = `{topic: "in/#", qos: 1}`, `{topic: "in/#", qos: 1}, {topic: "+/#", qos: 1}`
+	for _, c := range []struct{ topics, address, mode, want, why string }{
+		{one, "to/{match.rest}", "fan_out", "archive to/sample", ""},
+		{one, "archive", "fan_out", "archive archive", ""},
+		{one, "to", "single", "archive", "sends it no"},
+		{one, "$to", "fan_out", "archive", "subscriber to #"},
+		{one, "in/sample", "fan_out", "archive", "that the route reads"},
+		{overlapping, "to/{match.rest}", "fan_out", "archive", ""},
+	} {
+		w, err := load(t, fmt.Sprintf(layout, c.topics, c.address, c.mode))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var topics []string
+		for _, d := range w.Sources[0].Destinations {
+			topics = append(topics, d.Topic)
+		}
+		if strings.Join(topics, " ") != c.want || (len(w.Unwatched) == 0) != (c.why == "") || !strings.Contains(fmt.Sprint(w.Unwatched), c.why) {
+			t.Errorf("%+v: got %v, and unwatched %v", c, topics, w.Unwatched)
 		}
 	}
 }
