@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,20 +27,26 @@ func newInitCommand() *cobra.Command {
 		dir string
 	)
 	cmd := &cobra.Command{
-		Use:   "init SOURCE_URL FILTER DESTINATION_URL",
+		Use:   "init SOURCE_URL [FILTER] DESTINATION_URL",
 		Short: "Write a first config, and fresh secrets",
 		Long: `Write cohort.yaml, a small config that forwards what matches a filter from one
 broker to another, and cohort.env, which holds fresh secrets. Neither is overwritten.
 
 A URL is MQTT (tcp://, tls://, ws://, wss://), NATS (nats://, nats+tls://) or AMQP
 (amqp://, amqps://). A password in it goes to cohort.env. To keep it off the command
-line, give only the user, and set SOURCE_PASSWORD or DESTINATION_PASSWORD.`,
+line, give only the user, and set SOURCE_PASSWORD or DESTINATION_PASSWORD.
+
+A source may also be a port to listen on, with no filter: http://HOST:PORT/PATH or
+mllp://HOST:PORT. A destination may be a webhook: https:// or http://.`,
 		Example: `  cohort init tcp://edge:1883 'sensors/#' tls://bridge@central:8883
-  cohort init tcp://edge:1883 'sensors/#' tcp://edge:1883 --address 'copy/{match.rest}' --members a,b,c`,
-		Args: cobra.ExactArgs(3),
+  cohort init tcp://edge:1883 'sensors/#' tcp://edge:1883 --address 'copy/{match.rest}' --members a,b,c
+  cohort init mllp://0.0.0.0:2575 https://records.example.com/hl7`,
+		Args: cobra.RangeArgs(2, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s.Filter = args[1]
-			if err := s.connect(args[0], args[2]); err != nil {
+			if len(args) == 3 {
+				s.Filter = args[1]
+			}
+			if err := s.connect(args[0], args[len(args)-1]); err != nil {
 				return err
 			}
 			made := initialised{filepath.Join(dir, "cohort.yaml"), filepath.Join(dir, "cohort.env")}
@@ -51,7 +59,7 @@ line, give only the user, and set SOURCE_PASSWORD or DESTINATION_PASSWORD.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&s.Members, "members", nil, "`ids` of a cohort's members, by default also their host names (default: a standalone bridge)")
-	flags.StringVar(&s.Address, "address", sourceTopic, "the `topic` to send to")
+	flags.StringVar(&s.Address, "address", "", "the `topic` to send to, or a path under a webhook's URL (default: "+sourceTopic+", or for a webhook none)")
 	flags.StringVar(&s.ID, "id", "", "the bridge's `name`, which also starts its client ids (default: a random one)")
 	flags.StringVar(&s.Stream, "stream", "", "the `name` of the stream, for a NATS source")
 	flags.DurationVar(&s.ConfirmWindow, "confirm-window", 30*time.Second, "how long a change has to prove itself")
@@ -106,10 +114,9 @@ func freshSecrets(s *starter) []byte {
 		text += clusterSecretVariable + "=" + rand.Text() + "\n"
 	}
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
-	for _, session := range s.Sessions {
-		if session.Password != "" {
-			text += session.PasswordVariable + `="` + escape.Replace(session.Password) + "\"\n"
-		}
+	secrets := s.secrets()
+	for _, name := range slices.Sorted(maps.Keys(secrets)) {
+		text += name + `="` + escape.Replace(secrets[name]) + "\"\n"
 	}
 	return []byte(text)
 }

@@ -1,11 +1,15 @@
 package main
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/cohort-bridge/cohort/simulations/ports"
 )
 
 func (s *shell) read(name string) string {
@@ -34,7 +38,13 @@ func TestInitWritesConfigsThatBuild(t *testing.T) {
 		source + "a nats+tls://127.0.0.1:2":                                 "transport: nats",
 		source + "a nats://hunter2@127.0.0.1:2":                             "",
 		source + "a" + destination + " --members x:8083,y:8083":             "",
-		source + "a http://127.0.0.1:2":                                     "",
+		source + "a http://me:hunter2@127.0.0.1:2":                          "",
+		source + "a mllp://127.0.0.1:2":                                     "",
+		source + destination:                                                "",
+		"mllp://127.0.0.1:1" + destination + " --members x,y,z":             "port: 1\n",
+		"mllp://127.0.0.1:1 a" + destination:                                "",
+		"https://127.0.0.1:1/in" + destination:                              "",
+		source + "a ftp://127.0.0.1:2":                                      "",
 		source + "a " + source:                                              "",
 		source + "a" + destination + " --address {match.1}":                 "",
 		source + "a" + destination + " --members x,x":                       "",
@@ -105,4 +115,34 @@ func TestTheExampleCasesPass(t *testing.T) {
 	s.expect("test alarms.yaml cases.yaml manual.yaml", 0, "6 passed, 0 failed")
 	s.expect("test alarms.yaml wrong.yaml", 1, "FAIL  merely hot", `want "log/8", got "log/7"`, "1 of 4 cases failed")
 	s.expect("test cases.yaml alarms.yaml --json", 1, `"code": "invalid"`)
+}
+
+func TestInitBridgesPostsToAWebhook(t *testing.T) {
+	t.Parallel()
+	requests := make(chan string, 8)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { requests <- r.RequestURI }))
+	defer hook.Close()
+	s, source := newShell(t), "http://"+ports.MustReserve()+"/in"
+	s.expect("init "+source+" "+hook.URL+"/hunter2?to=us", 0)
+	if strings.Contains(s.read("cohort.yaml"), "hunter2") {
+		t.Error("the webhook's URL is in the config")
+	}
+	variables := strings.Split(strings.TrimSpace(strings.ReplaceAll(s.read("cohort.env"), `"`, "")), "\n")[1:]
+	s.env = append(s.env, variables...)
+	s.expect("status --wait 1m --addr "+s.start("run --config cohort.yaml").adminAddr(), 0)
+
+	key := strings.TrimPrefix(variables[len(variables)-1], "SOURCE_API_KEY=")
+	for key, want := range map[string]int{"": http.StatusUnauthorized, key: http.StatusOK} {
+		post, err := http.NewRequestWithContext(t.Context(), http.MethodPost, source, strings.NewReader(`{"subject": "a", "payload": {}}`))
+		must(t, err)
+		post.Header = http.Header{"X-Api-Key": {key}, "Content-Type": {"application/json"}}
+		answer, err := http.DefaultClient.Do(post)
+		must(t, err)
+		if must(t, answer.Body.Close()); answer.StatusCode != want {
+			t.Fatalf("got %s, want %d", answer.Status, want)
+		}
+	}
+	if got := <-requests; got != "/hunter2?to=us" {
+		t.Errorf("the webhook got %s", got)
+	}
 }

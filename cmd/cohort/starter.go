@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/rand"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -42,6 +44,36 @@ type starterSession struct {
 	Mode                                 config.SessionMode
 	Username, Password, PasswordVariable string
 	Suffix, AllowPlaintext               bool
+	// Host, Port and Path are those of a source that listens.
+	Host, Port, Path string
+}
+
+// Listens reports whether it is a port of ours.
+func (s starterSession) Listens() bool { return s.Transport == "http" || s.Transport == "mllp" }
+
+// Brokered reports whether it needs a session.
+func (s starterSession) Brokered() bool { return !s.Listens() && s.Transport != "webhook" }
+
+// Addr is where a source listens.
+func (s starterSession) Addr() string { return net.JoinHostPort(s.Host, s.Port) }
+
+// BrokerSessions are the entries of the config's sessions.
+func (s *starter) BrokerSessions() []starterSession {
+	return slices.DeleteFunc(slices.Clone(s.Sessions[:]), func(session starterSession) bool { return !session.Brokered() })
+}
+
+// secrets gives the variables that the config refers to.
+func (s *starter) secrets() map[string]string {
+	values := map[string]string{}
+	for _, session := range s.Sessions {
+		if session.Password != "" {
+			values[session.PasswordVariable] = session.Password
+		}
+		if session.Transport == "webhook" {
+			values["DESTINATION_URL"] = session.URL // its path or query may be a token
+		}
+	}
+	return values
 }
 
 // connect fills in the sessions.
@@ -60,7 +92,16 @@ func (s *starter) connect(sourceURL, destinationURL string) (err error) {
 			source.Mode, source.Suffix = config.Exclusive, false
 		}
 	}
+	if s.Address == "" && destination.Brokered() {
+		s.Address = sourceTopic
+	}
 	switch {
+	case source.Listens() && s.Filter != "":
+		return errors.New("a source that listens takes all that is sent to it: leave the filter out")
+	case source.Brokered() && s.Filter == "":
+		return errors.New("give a filter between the two URLs, such as 'sensors/#'")
+	case destination.Listens():
+		return errors.New("mllp:// can only be the source")
 	case slices.ContainsFunc(s.Members, hasPort):
 		return errors.New("--members takes ids, which have no port: give addresses to 'cohort run --peers'")
 	case (source.Transport == "nats") != (s.Stream != ""):
@@ -90,6 +131,11 @@ func (s *starter) session(id, rawURL string) (starterSession, error) {
 	}
 	u.User = nil
 	switch u.Scheme {
+	case "http", "https", "mllp":
+		if id == "source" {
+			return listeningSource(u, session.Username+session.Password != "")
+		}
+		session.Transport = choose(u.Scheme == "mllp", "mllp", "webhook")
 	case "amqp", "amqps":
 		session.Transport = "amqp091"
 	case "nats":
@@ -109,6 +155,17 @@ func (s *starter) session(id, rawURL string) (starterSession, error) {
 	return session, nil
 }
 
+func listeningSource(u *url.URL, hasLogin bool) (starterSession, error) {
+	if u.Scheme == "https" || u.Port() == "" || hasLogin || u.RawQuery+u.Fragment != "" || u.Scheme == "mllp" && len(u.Path) > 1 {
+		return starterSession{}, errors.New("write a source that listens as http://host:port/path or mllp://host:port; add certificates to the config afterwards")
+	}
+	source := starterSession{ID: "source", Transport: u.Scheme, Host: u.Hostname(), Port: u.Port(), Path: cmp.Or(u.Path, "/")}
+	if u.Scheme == "http" {
+		source.PasswordVariable, source.Password = "SOURCE_API_KEY", rand.Text()
+	}
+	return source, nil
+}
+
 // render returns the config, once it has built it as a member would.
 func (s *starter) render() ([]byte, error) {
 	quote := func(text string) string { return strconv.Quote(strings.ReplaceAll(text, "${", "$${")) }
@@ -126,7 +183,7 @@ func (s *starter) render() ([]byte, error) {
 	inFlags := strings.NewReplacer("set allow_plaintext_credentials: true", "pass --allow-plaintext-credentials")
 	for i, problem := range problems {
 		problems[i] = config.Problem{Path: problem.Path, Message: inFlags.Replace(problem.Message)}
-		for at, session := range s.Sessions {
+		for at, session := range s.BrokerSessions() {
 			if session.Transport == "nats" && strings.HasPrefix(problem.Path, fmt.Sprintf("sessions[%d]", at)) {
 				problems[i].Message = strings.ReplaceAll(problems[i].Message, "tls://", natsOverTLS+"://")
 			}
@@ -140,10 +197,9 @@ func (s *starter) build(text []byte) error {
 	if err != nil {
 		return err
 	}
-	passwords := func(name string) (string, bool) {
-		return choose(name == s.Sessions[0].PasswordVariable, s.Sessions[0], s.Sessions[1]).Password, true
-	}
-	plane, err := dataplane.New(dataplane.Options{MemberID: "any", Plugins: registry, Env: config.Env{LookupEnv: passwords}})
+	secrets := s.secrets()
+	lookup := func(name string) (string, bool) { return secrets[name], true }
+	plane, err := dataplane.New(dataplane.Options{MemberID: "any", Plugins: registry, Env: config.Env{LookupEnv: lookup}})
 	if err != nil {
 		return err
 	}
