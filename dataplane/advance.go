@@ -69,6 +69,9 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 			if standby {
 				p.leaveToOwner(e, f)
 			}
+			if p.inherited(e, f) {
+				f.installed = false
+			}
 			mayLeave := verdict == twinNone || !f.installed || expired
 			if p.retireFeed(in, f, now, mayLeave, expired) {
 				gone = append(gone, f)
@@ -92,6 +95,17 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 		needed[s] = true
 	}
 	return in.pruneLanes(needed) || busy
+}
+
+// inherited reports whether a dropped subscription lives on in another session.
+func (p *Plane) inherited(e *endpoint, f *feed) bool {
+	bequeather, ok := e.Endpoint.(Bequeather)
+	if !ok || e.adoptedFrom != "" || !bequeather.Inheritable(f.sub.Key) {
+		return false
+	}
+	return slices.ContainsFunc(p.running.plan.endpoints, func(heir *endpoint) bool {
+		return slices.ContainsFunc(heir.feeds, func(planned *feedPlan) bool { return planned.sub.Key == f.sub.Key })
+	})
 }
 
 // leaveToOwner handles a dropped filter on a standby. While the session lives,

@@ -148,8 +148,8 @@ func (s *session) keepConnected(ctx context.Context, e *endpoint, g grant, previ
 			continue
 		}
 		s.noteFailure(ctx, err)
-		// Not every peer says why it hangs up, so two losses in quick succession count as a takeover.
-		if e.adoptable && (errors.Is(err, ErrTakenOver) || losses > 1) {
+		// Not every peer says why it hangs up, so two losses in quick succession count as a takeover, if there is a claim to take.
+		if e.adoptable && (errors.Is(err, ErrTakenOver) || losses > 1 && e.traits.Claim != "") {
 			s.yieldWithoutQuorum(ctx)
 		}
 		sleep(ctx, delays.NextBackOff(), nil)

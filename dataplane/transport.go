@@ -187,6 +187,12 @@ type Prober interface {
 	Probe(context.Context) error
 }
 
+// Bequeather is an Endpoint with subscriptions that the peer ties to no session. One that
+// the config moves to another session or address is not ended: the peer may be the same.
+type Bequeather interface {
+	Inheritable(key string) bool
+}
+
 // Farewell says what should become of the state that the peer keeps for an endpoint.
 type Farewell int
 

@@ -3,6 +3,7 @@ package amqp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,7 +80,12 @@ func (c *conn) snapshot() []*consumer {
 func (c *conn) Subscribe(ctx context.Context, subs []dataplane.Subscription) []error {
 	results := make([]error, len(subs))
 	for i, sub := range subs {
-		results[i] = classify(c.subscribe(ctx, sub.Key, sub.Settings.(*queue)))
+		switch settings := sub.Settings.(type) {
+		case *queue:
+			results[i] = classify(c.subscribe(ctx, sub.Key, settings))
+		case *binding:
+			results[i] = classify(c.bind(ctx, settings))
+		}
 	}
 	return results
 }
@@ -141,25 +147,15 @@ func (c *conn) subscribe(ctx context.Context, name string, q *queue) error {
 }
 
 func (q *queue) ensure(l link, name string) error {
-	durable := !slices.ContainsFunc(q.Bindings, func(b QueueBinding) bool { return !b.Durable })
-	err := ensure(l,
+	return ensure(l,
 		func(ch *amqp.Channel) error {
-			_, err := ch.QueueDeclarePassive(name, durable, false, false, false, nil)
+			_, err := ch.QueueDeclarePassive(name, !q.Transient, false, false, false, nil)
 			return err
 		},
 		func(ch *amqp.Channel) error {
-			_, err := ch.QueueDeclare(name, durable, false, false, false, nil)
+			_, err := ch.QueueDeclare(name, !q.Transient, false, false, false, nil)
 			return err
 		})
-	for _, b := range q.Bindings {
-		if err == nil {
-			err = b.ensure(l)
-		}
-		if err == nil {
-			err = onChannel(l, func(ch *amqp.Channel) error { return ch.QueueBind(name, b.RoutingKey, b.Name, false, nil) })
-		}
-	}
-	return err
 }
 
 func (c *conn) read(k *consumer, name string, deliveries <-chan amqp.Delivery) {
@@ -198,18 +194,23 @@ func (k *consumer) cancel() error {
 	return err
 }
 
-// Unsubscribe leaves the queue and its bindings, which other members may be using.
-func (c *conn) Unsubscribe(_ context.Context, names []string) error {
-	for _, name := range names {
+// Unsubscribe leaves a queue, which may hold messages or be somebody else's.
+func (c *conn) Unsubscribe(ctx context.Context, keys []string) (denied error) {
+	for _, key := range keys {
 		c.mu.Lock()
-		k := c.consumers[name]
+		k := c.consumers[key]
 		c.mu.Unlock()
-		if k == nil {
-			continue
+		var err error
+		if k != nil {
+			err = k.cancel()
+		} else if b, isBinding := parseBinding(key); isBinding {
+			err = classify(c.unbind(ctx, b))
 		}
-		if err := k.cancel(); err != nil {
+		if errors.Is(err, dataplane.ErrDenied) {
+			denied = err // the runtime does not ask again, so the rest must be done now
+		} else if err != nil {
 			return err
 		}
 	}
-	return nil
+	return denied
 }

@@ -68,13 +68,25 @@ func (e *endpoint) security() (*amqp.PlainAuth, *tls.Config, error) {
 }
 
 func (e *endpoint) Traits() dataplane.Traits {
-	return dataplane.Traits{Identity: e.spec.Session.ID + " at " + e.place, Place: e.place, Redelivers: true, Overflow: dataplane.OverflowWait}
+	return dataplane.Traits{
+		Identity: fmt.Sprintf("%s of %q at %s", e.spec.Session.ID, e.member(), e.place), Place: e.place,
+		Retention: bindingPatience, Redelivers: true, Overflow: dataplane.OverflowWait,
+	}
+}
+
+// member owns the session's bindings, so that one which reverts alone cannot unbind
+// the others. It is empty for an exclusive session, whose bindings go with its lease.
+func (e *endpoint) member() string {
+	if e.spec.Session.Mode == config.Exclusive {
+		return ""
+	}
+	return e.spec.MemberID
 }
 
 // queue is a subscription's settings.
 type queue struct {
 	ReceiverOptions
-	Bindings []QueueBinding
+	Transient bool
 }
 
 func (e *endpoint) Subscriptions(r *config.Receiver) (subs []dataplane.Subscription, _ error) {
@@ -95,10 +107,11 @@ func (e *endpoint) Subscriptions(r *config.Receiver) (subs []dataplane.Subscript
 		if at < 0 {
 			at, subs = len(subs), append(subs, dataplane.Subscription{Key: name, QoS: 1, Settings: &queue{ReceiverOptions: *options}})
 		}
-		if binding := topic.Options.(*TopicOptions).Subscription; binding.Name != "" {
+		b := &binding{*topic.Options.(*TopicOptions), name}
+		if to := &b.Subscription; to.Name != "" {
 			q := subs[at].Settings.(*queue)
-			binding.RoutingKey = cmp.Or(binding.RoutingKey, topic.Topic)
-			q.Bindings = append(q.Bindings, binding)
+			q.Transient, to.RoutingKey = q.Transient || !to.Durable, cmp.Or(to.RoutingKey, topic.Topic)
+			subs = append(subs, dataplane.Subscription{Key: b.key(), QoS: 1, Settings: b})
 		}
 	}
 	return subs, nil
