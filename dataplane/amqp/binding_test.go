@@ -94,6 +94,17 @@ func (n node) testBindings(t *testing.T) {
 		}
 		b.expectBound("theirs")
 	})
+	t.Run("of an exclusive session's trial go after a crash", func(t *testing.T) {
+		b := n.bound(t)
+		exclusive := strings.NewReplacer("transport: amqp091", "session_mode: exclusive, transport: amqp091").Replace
+		b.Serve(exclusive(b.document("old")))
+		b.Run(exclusive(b.document("new")), dataplane.Trial)
+		b.AwaitReady()
+		b.Restart()
+		b.Serve(exclusive(b.document("old")))
+		b.awaitUnbound("new")
+		b.expectBound("old")
+	})
 	t.Run("pass to a renamed session", func(t *testing.T) {
 		b := n.bound(t)
 		b.Serve(b.document("key"))
