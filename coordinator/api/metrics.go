@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -34,7 +35,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	now, observed := c.samples.observe(context.Background())
-	out := series{to: metrics}
+	out := series{to: metrics, described: map[string]*prometheus.Desc{}}
 	out.flag("live", "Whether the member can go on without a restart.", observed && now.Phase != Failed)
 	if !observed {
 		return
@@ -42,10 +43,10 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	collectMember(out, now)
 	collectRollout(out, now)
 	for _, session := range now.Plane.Sessions {
-		collectSession(out.with(prometheus.Labels{"session": session.ID}), session, now.elsewhere(session))
+		collectSession(out.with("session", session.ID), session, now.elsewhere(session))
 	}
 	for _, route := range now.Plane.Routes {
-		collectRoute(out.with(prometheus.Labels{"route": route.ID}), route)
+		collectRoute(out.with("route", route.ID), route)
 	}
 }
 
@@ -54,7 +55,7 @@ func collectMember(out series, now Snapshot) {
 	out.flag("ready", "Whether this member should be sent traffic.", now.takesTraffic())
 	out.flag("running", "Whether this member runs a config, and is neither stopped nor stopping.", now.running())
 	for _, role := range []dataplane.Role{dataplane.Standalone, dataplane.Active, dataplane.Standby} {
-		out.with(prometheus.Labels{"role": string(role)}).flag("role", "1 for this member's part in exclusive sessions.", now.role() == string(role))
+		out.with("role", string(role)).flag("role", "1 for this member's part in exclusive sessions.", now.role() == string(role))
 	}
 	out.gauge("members", "Members on the roster.", float64(len(now.Roster)))
 	out.gauge("adopted_members", "Absent members whose sessions this one is serving.", float64(len(now.Plane.Adopted)))
@@ -77,7 +78,7 @@ func collectMember(out series, now Snapshot) {
 func collectRollout(out series, now Snapshot) {
 	latest := now.Member.Rollout
 	for _, state := range rollout.States() {
-		out.with(prometheus.Labels{"state": string(state)}).flag("rollout_state", "1 for the state of the latest rollout.", latest.State == state)
+		out.with("state", string(state)).flag("rollout_state", "1 for the state of the latest rollout.", latest.State == state)
 	}
 	out.flag("rollout_confirm_pending", "Whether the latest rollout is on trial.", latest.Trial())
 	out.gauge("rollout_generation", "The number of the latest rollout.", float64(latest.Generation))
@@ -85,8 +86,8 @@ func collectRollout(out series, now Snapshot) {
 	out.gauge("rollout_acks", "Members that have acked the latest rollout.", float64(len(latest.Acked())))
 	out.gauge("rollout_converged_members", "Members on which the latest trial has converged.", float64(len(latest.Converged())))
 	for _, outcome := range now.Member.Outcomes {
-		labels := prometheus.Labels{"outcome": string(outcome.State), "reason": string(outcome.Cause)}
-		out.with(labels).counter("rollouts_resolved_total", "Rollouts of the whole cohort, by outcome.", outcome.Count)
+		labelled := out.with("outcome", string(outcome.State)).with("reason", string(outcome.Cause))
+		labelled.counter("rollouts_resolved_total", "Rollouts of the whole cohort, by outcome.", outcome.Count)
 	}
 }
 
@@ -128,27 +129,35 @@ func collectRoute(out series, r dataplane.RouteStatus) {
 		}
 	}
 	desc := out.describe("route_latency_seconds", "Time from a message's arrival to its delivery.")
-	out.to <- prometheus.MustNewConstHistogram(desc, count, r.Latency.Sum.Seconds(), cumulative)
+	out.to <- prometheus.MustNewConstHistogram(desc, count, r.Latency.Sum.Seconds(), cumulative, out.values...)
 }
 
 // series sends metrics that share their labels.
 type series struct {
-	to     chan<- prometheus.Metric
-	labels prometheus.Labels
+	to             chan<- prometheus.Metric
+	labels, values []string
+	// described is by name. A description costs more than a sample, and every route has the same ones.
+	described map[string]*prometheus.Desc
 }
 
-func (s series) with(labels prometheus.Labels) series { return series{s.to, labels} }
+func (s series) with(label, value string) series {
+	s.labels, s.values = append(slices.Clip(s.labels), label), append(slices.Clip(s.values), value)
+	return s
+}
 
 func (s series) describe(name, help string) *prometheus.Desc {
-	return prometheus.NewDesc("cohort_"+name, help, nil, s.labels)
+	if s.described[name] == nil {
+		s.described[name] = prometheus.NewDesc("cohort_"+name, help, s.labels, nil)
+	}
+	return s.described[name]
 }
 
 func (s series) gauge(name, help string, value float64) {
-	s.to <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.GaugeValue, value)
+	s.to <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.GaugeValue, value, s.values...)
 }
 
 func (s series) counter(name, help string, value uint64) {
-	s.to <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.CounterValue, float64(value))
+	s.to <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.CounterValue, float64(value), s.values...)
 }
 
 func (s series) flag(name, help string, set bool) {
