@@ -30,7 +30,7 @@ bench-transports:
 	go test -p 1 -run NONE -bench BesideMinimalLoop -benchtime 3x ./dataplane/...
 
 bench-operations:
-	go test -run NONE -bench 'BareRaftWrite|Rollout|Operator' -benchtime 11x ./simulations/e2e
+	go test -run NONE -bench 'BareRaftWrite|Rollout|Operator|History' -benchtime 11x ./simulations/e2e
 	go test -run NONE -bench Idle -benchtime 1x ./simulations/e2e
 
 docs:

@@ -23,6 +23,9 @@ import (
 	"github.com/cohort-bridge/cohort/rollout"
 )
 
+// controlSnapshotBytes is low because the state is small, and a start replays all that came after its snapshot.
+const controlSnapshotBytes = 2 << 20
+
 // ErrClosed is why a member that was closed has stopped.
 var ErrClosed = errors.New("the member is closed")
 
@@ -133,8 +136,9 @@ func New(cfg Config) (_ *Member, err error) {
 
 	// The group comes first because it holds the directory's lock.
 	m.group, err = replica.Open(replica.Config{
-		Name: ControlLog, Network: cfg.Network, FSM: m.state, Logger: m.log, Timeout: writeTimeout, SnapshotBytes: cfg.SnapshotBytes,
-		Storage: cmp.Or[replica.Storage](cfg.Storage, replica.Dir(filepath.Join(cfg.Dir, ControlLog))),
+		Name: ControlLog, Network: cfg.Network, FSM: m.state, Logger: m.log, Timeout: writeTimeout,
+		SnapshotBytes: cmp.Or(cfg.SnapshotBytes, controlSnapshotBytes),
+		Storage:       cmp.Or[replica.Storage](cfg.Storage, replica.Dir(filepath.Join(cfg.Dir, ControlLog))),
 	})
 	if err != nil {
 		return nil, cmp.Or(m.state.View().Halted, err)

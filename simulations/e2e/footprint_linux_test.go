@@ -71,6 +71,31 @@ func BenchmarkIdle(b *testing.B) {
 	}
 }
 
+// BenchmarkHistory repeats what could slow down or grow as a cohort gets a past.
+func BenchmarkHistory(b *testing.B) {
+	s := site{members: 3, routes: 10}.start(b)
+	for _, past := range []int{100, 1000, 10000} {
+		b.Run(fmt.Sprint("rollouts=", past), func(b *testing.B) {
+			for s.revision < past {
+				s.revision++
+				admin := s.Members[0].Admin
+				generation, err := harness.Post(b.Context(), admin, s.config(s.revision))
+				must(b, err)
+				_, err = admin.Rollout(b.Context(), generation, time.Minute)
+				must(b, err)
+			}
+			b.Run("rollout", func(b *testing.B) {
+				reportMedian(b, func() time.Duration { return s.rollOut(b) })
+				f := footprintOf(b, s.Members[1])
+				b.ReportMetric(f.residentMiB, "resident-MiB")
+				b.ReportMetric(f.diskMiB, "disk-MiB")
+			})
+			b.Run("history", func(b *testing.B) { s.command(b, "history") })
+			b.Run("start", func(b *testing.B) { reportMedian(b, func() time.Duration { return s.restart(b) }) })
+		})
+	}
+}
+
 // Of every ten rollouts, one adds a connection, the next removes it, and one is reverted.
 func TestSoakStaysFlat(t *testing.T) {
 	const rollouts, samples, allowedGrowth = 1000, 10, 1.15
@@ -102,7 +127,7 @@ func TestSoakStaysFlat(t *testing.T) {
 			worst = append(worst, most)
 		}
 	}
-	if middle, last := worst[samples/2-1], worst[samples-1]; last.residentMiB > middle.residentMiB*allowedGrowth || last.openFiles > middle.openFiles+5 {
+	if middle, last := worst[samples/2-1], worst[samples-1]; last.residentMiB > middle.residentMiB*allowedGrowth || last.openFiles > middle.openFiles+5 || last.diskMiB > 2*middle.diskMiB {
 		t.Errorf("a member grew in the second half: from %+v to %+v", middle, last)
 	}
 	r.expectAtLeastOnce()

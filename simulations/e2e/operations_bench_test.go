@@ -25,6 +25,7 @@ type site struct {
 	members, routes int
 	exclusive       bool
 	brokerURL       string
+	revision        int
 	*harness.Cohort
 }
 
@@ -120,22 +121,47 @@ func BenchmarkBareRaftWrite(b *testing.B) {
 func BenchmarkRollout(b *testing.B) {
 	for _, s := range []site{{members: 3, routes: 1}, {members: 9, routes: 1}, {members: 3, routes: 1000}, {members: 3, routes: 10000}} {
 		b.Run(s.String(), func(b *testing.B) {
-			s, revision := s.start(b), 0
-			reportMedian(b, func() (longest time.Duration) {
-				revision++
-				document, posted := s.config(revision), time.Now()
-				version, err := harness.Post(b.Context(), s.Members[revision%s.members].Admin, document)
-				must(b, err)
-				for _, m := range s.Members {
-					swap, err := m.AwaitEvent(b.Context(), "swap", func(e harness.Event) bool { return e.Kind == harness.Swap && e.Version == version })
-					must(b, err)
-					longest = max(longest, swap.Time.Sub(posted))
-				}
-				must(b, s.AwaitServing(b.Context(), version))
-				return longest
-			})
+			s := s.start(b)
+			reportMedian(b, func() time.Duration { return s.rollOut(b) })
 		})
 	}
+}
+
+func (s *site) rollOut(b *testing.B) (longest time.Duration) {
+	s.revision++
+	document, posted := s.config(s.revision), time.Now()
+	version, err := harness.Post(b.Context(), s.Members[s.revision%s.members].Admin, document)
+	must(b, err)
+	for _, m := range s.Members {
+		swap, err := m.AwaitEvent(b.Context(), "swap", func(e harness.Event) bool { return e.Kind == harness.Swap && e.Version == version })
+		must(b, err)
+		longest = max(longest, swap.Time.Sub(posted))
+	}
+	must(b, s.AwaitServing(b.Context(), version))
+	return longest
+}
+
+// restart times the first member from its start to its boot.
+func (s *site) restart(b *testing.B) time.Duration {
+	member := s.Members[0]
+	must(b, member.Stop(b.Context()))
+	started := time.Now()
+	must(b, member.Start())
+	boot, err := member.AwaitBoot(b.Context())
+	must(b, err)
+	must(b, s.AwaitServing(b.Context(), uint64(s.revision+1)))
+	return boot.Time.Sub(started)
+}
+
+// command times one run of the command line, as a whole process.
+func (s *site) command(b *testing.B, args ...string) {
+	reportMedian(b, timed(func() {
+		cmd := exec.Command(binary(b), args...)
+		cmd.Env = []string{"COHORT_ADDR=" + s.Members[0].AdminAddr, "COHORT_ADMIN_API_KEY=" + s.AdminKey}
+		if output, err := cmd.CombinedOutput(); err != nil {
+			b.Fatalf("%v: %s", err, output)
+		}
+	}))
 }
 
 // BenchmarkOperator times commands as whole processes, the calls that monitors poll, and a member's restart.
@@ -146,15 +172,7 @@ func BenchmarkOperator(b *testing.B) {
 			member, changed := s.Members[0], filepath.Join(b.TempDir(), "bridge.yaml")
 			must(b, os.WriteFile(changed, s.config(1), 0o600))
 			for _, args := range [][]string{{"validate", changed}, {"plan", changed}, {"status"}, {"history"}, {"config", "get"}} {
-				b.Run(args[0], func(b *testing.B) {
-					reportMedian(b, timed(func() {
-						cmd := exec.Command(binary(b), args...)
-						cmd.Env = []string{"COHORT_ADDR=" + member.AdminAddr, "COHORT_ADMIN_API_KEY=" + s.AdminKey}
-						if output, err := cmd.CombinedOutput(); err != nil {
-							b.Fatalf("%v: %s", err, output)
-						}
-					}))
-				})
+				b.Run(args[0], func(b *testing.B) { s.command(b, args...) })
 			}
 			for _, path := range []string{"readyz", "metrics"} {
 				b.Run(path, func(b *testing.B) {
@@ -169,15 +187,7 @@ func BenchmarkOperator(b *testing.B) {
 				})
 			}
 			b.Run("start", func(b *testing.B) {
-				reportMedian(b, func() time.Duration {
-					must(b, member.Stop(b.Context()))
-					started := time.Now()
-					must(b, member.Start())
-					boot, err := member.AwaitBoot(b.Context())
-					must(b, err)
-					must(b, s.AwaitServing(b.Context(), 1))
-					return boot.Time.Sub(started)
-				})
+				reportMedian(b, func() time.Duration { return s.restart(b) })
 			})
 		})
 	}
