@@ -32,6 +32,17 @@ func TestFormingWaitsForEveryMemberAndSaysSo(t *testing.T) {
 	})
 }
 
+func TestAPostDoesNotOvertakeTheFoundingEntry(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cohort) {
+		for _, id := range c.ids {
+			c.launch(id)
+		}
+		generation := c.propose("a", "second", 0)
+		c.mustBoot(c.ids...)
+		c.outcome("a", generation, rollout.Committed, "")
+	})
+}
+
 func TestDifferingFirstFilesRefuseToForm(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cohort) {
 		c.launch("a")

@@ -113,12 +113,28 @@ func (m *Member) Revert(ctx context.Context, generation uint64, actor string) (r
 
 // request submits a command that takes effect once at most, and returns its refusal as an error.
 func (m *Member) request(ctx context.Context, c fsm.Command) (fsm.Result, error) {
+	if err := m.awaitFounding(ctx); err != nil {
+		return fsm.Result{}, err
+	}
 	c.RequestID = cmp.Or(c.RequestID, rand.Text())
 	result, err := m.submit(ctx, c)
 	if err == nil && result.Refusal != "" {
 		err = result.Refusal
 	}
 	return result, err
+}
+
+// awaitFounding keeps a request from reaching the log before the entry that founds the cohort, which
+// would refuse it and every retry of it. A member serves before then if the first election is slow.
+func (m *Member) awaitFounding(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	ctx, release := m.whileOpen(ctx)
+	defer release()
+	if _, err := await(ctx, m.view, (*fsm.View).Formed); err != nil {
+		return ErrNoQuorum
+	}
+	return nil
 }
 
 // written waits for a write to reach this member, so that its caller can read it.
