@@ -115,6 +115,10 @@ func (a *arbiter) run(ctx context.Context) {
 			}
 			continue
 		}
+		// A pause shows only by how late the wake is, so a long sleep would hide one that outlasts silenceLimit.
+		if soon := time.Now().Add(checkInInterval); next.After(soon) {
+			next = soon
+		}
 		select {
 		case <-a.wake:
 		case <-view.Superseded():
