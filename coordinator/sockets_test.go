@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -102,8 +103,10 @@ func TestSocketsACohortRestartsFromSnapshots(t *testing.T) {
 		c.settle(generation, generation)
 		// A refused proposal grows the log all the same.
 		_, _ = c.up["a"].Propose(t.Context(), coordinator.Proposal{Document: []byte(document), Digest: "x", IfVersion: 1})
-		taken, _ := filepath.Glob(filepath.Join(root, "*", "control", "snapshots", "*[0-9]"))
-		return len(taken) >= len(c.ids)
+		return !slices.ContainsFunc(c.ids, func(id string) bool {
+			taken, _ := filepath.Glob(filepath.Join(root, id, "control", "snapshots", "*[0-9]"))
+			return len(taken) == 0
+		})
 	})
 	c.killAll()
 	c.start(c.ids...)

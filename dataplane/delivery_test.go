@@ -57,6 +57,7 @@ func TestOutageSpendsNoAttempts(t *testing.T) {
 	f.b.fail(errDown)
 	f.a.publish("t", 0, 8, 0)
 	f.awaitHeld(8)
+	f.Await("the loss is noticed", func() bool { return !f.Session("b").Connected })
 	if r := f.Route("r"); r.Ready {
 		t.Errorf("a route whose destination is down is ready: %+v", r)
 	}

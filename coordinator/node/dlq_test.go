@@ -178,7 +178,7 @@ func TestRedriveGoesOnlyToTheBindingThatFailed(t *testing.T) {
 	t.Parallel()
 	b := newDLQBench(t)
 	messages := numbered("in/x", 20)
-	messages[0].Properties = &paho.PublishProperties{MessageExpiry: new(uint32(2)), User: paho.UserProperties{
+	messages[0].Properties = &paho.PublishProperties{MessageExpiry: new(uint32(4)), User: paho.UserProperties{
 		{Key: "mqtt.message-id", Value: "original"}, {Key: "k", Value: "v"}, {Key: "X-Bridge.tenant-id", Value: "forged"},
 	}}
 	ids := b.bury(messages...)

@@ -96,7 +96,8 @@ func onDisk(t *testing.T, ids ...string) *cluster {
 	c.newStorage = func() Storage { disks++; return Dir(fmt.Sprint(root, "/", disks)) }
 	c.connect = func(id string) peer.Network {
 		network, err := peer.ListenTLS(peer.Config{
-			BridgeID: "test", MemberID: id, Secrets: []string{"a secret for tests"}, ListenAddr: "127.0.0.1:0",
+			// A stopped member's port may go to its namesake in another test, which must then refuse.
+			BridgeID: t.Name(), MemberID: id, Secrets: []string{"a secret for tests"}, ListenAddr: "127.0.0.1:0",
 			Resolve: func(member string) string {
 				address, _ := addresses.LoadOrStore(member, "")
 				return address.(string)

@@ -47,7 +47,10 @@ func (c *cohort) start(id string) *Store {
 	s, err := Open(Config{Network: network, Dir: filepath.Join(c.root, id), Logger: slog.New(slog.DiscardHandler), Timeout: time.Minute})
 	must(c.t, err)
 	c.stores[id] = s
-	c.stop[id] = sync.OnceFunc(func() { must(c.t, errors.Join(network.Close(), s.Close())) })
+	c.stop[id] = sync.OnceFunc(func() {
+		c.addresses.Delete(id) // before its namesake in another test can be given the port
+		must(c.t, errors.Join(network.Close(), s.Close()))
+	})
 	c.t.Cleanup(c.stop[id])
 	return s
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/eclipse/paho.golang/paho"
 
@@ -67,7 +68,7 @@ func TestRetainedMessagesAndTheirDeletion(t *testing.T) {
 
 func TestOutageLongerThanKeepAliveKeepsTheSource(t *testing.T) {
 	f := newFixture(t, mosquitto, mosquitto)
-	f.Serve(f.config(settings{source: "keep_alive: 2, receive_maximum: 100", destination: "keep_alive: 2"}))
+	f.Serve(f.config(settings{source: "keep_alive: 4, receive_maximum: 100", destination: "keep_alive: 4"}))
 	f.toB.Set(proxy.Blackhole)
 	f.send(1000)
 	f.Await("the dead link is noticed", func() bool { return !f.Session("b").Connected && f.Route("r").Stalled })
@@ -161,14 +162,16 @@ func TestMessageThatExpiresWhileHeld(t *testing.T) {
 	f.Serve(f.config(settings{}))
 	f.toB.Set(proxy.Faults{Refuse: true})
 	f.Await("the destination is down", func() bool { return !f.Session("b").Connected })
-	for _, seconds := range []uint32{2, 100} {
+	for _, seconds := range []uint32{4, 100} {
 		f.publish(&paho.Publish{Topic: "in/x", QoS: 1, Properties: &paho.PublishProperties{MessageExpiry: &seconds}})
 	}
-	f.Await("they have waited", func() bool { return f.Route("r").Stalled })
+	f.awaitHeld(2)
+	held := time.Now()
+	f.Await("they have waited", func() bool { return time.Since(held) > 4*time.Second })
 	f.toB.Heal()
 	left := *f.awaitReceived(1)[0].Properties.MessageExpiry
 	f.Await("one is dead-lettered", func() bool { return len(f.DLQ.Letters()) == 1 })
-	if category := f.DLQ.Letters()[0].Category; left > 98 || left < 50 || category != dataplane.CategoryExpired {
+	if category := f.DLQ.Letters()[0].Category; left > 96 || left < 50 || category != dataplane.CategoryExpired {
 		t.Errorf("%d s left, category %s", left, category)
 	}
 }

@@ -55,7 +55,7 @@ func TestDestinationCrashWithAcksHeldBack(t *testing.T) {
 
 func TestLongOutageKeepsTheSource(t *testing.T) {
 	f := newFixture(t, mosquitto, mosquitto)
-	f.Serve(f.config(settings{source: "keep_alive: 2", destination: "keep_alive: 2"}))
+	f.Serve(f.config(settings{source: "keep_alive: 4", destination: "keep_alive: 4"}))
 	f.crashDestination(10*time.Second, func() { f.send(1000) })
 	f.expectAllOnce()
 	if n := f.toA.Connects("source"); n != 1 {
@@ -97,9 +97,12 @@ func TestOrderSurvivesACutMidway(t *testing.T) {
 	f := newFixture(t, mosquitto, mosquitto)
 	f.Serve(f.config(settings{}))
 	f.send(240)
+	f.awaitReceived(240)
+	f.awaitHeld(0)
 	f.toB.Set(proxy.Faults{DropAcks: true})
 	f.send(10)
-	f.Await("some await their ack", func() bool { return f.Session("a").Unsettled >= 10 })
+	f.awaitReceived(250)
+	f.awaitHeld(10)
 	f.toB.Cut()
 	f.toB.Heal()
 	f.send(249)

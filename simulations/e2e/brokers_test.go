@@ -52,6 +52,7 @@ func (d detour) test(t *testing.T) {
 	r.rollOut(r.Members[0], d.document(r.Bridge, "wrong-password"), wire.Reverted, "denied")
 	r.expectServing(1, r.Bridge.Address)
 
+	r.SetUnorderedRate(rate)
 	// What it sends from here on reaches neither broker, so a message that it acked early is lost.
 	toMQTT.Set(proxy.Faults{DropPublishes: true})
 	r.awaitInFlight(r.Members[victim], "home")

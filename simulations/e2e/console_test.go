@@ -74,7 +74,7 @@ func consoleChangesTheConfig(t *testing.T) {
 
 	// A bad change reverts by itself.
 	bad := r.Bridge
-	bad.DestinationURL, bad.Window = "tcp://"+ports.MustReserve(), 2*time.Second
+	bad.DestinationURL, bad.Window = "tcp://"+ports.MustReserve(), 4*time.Second
 	b.plan(string(bad.YAML()))
 	b.see("dialog", "live change", bad.DestinationURL, "destination connects", "can build it")
 	b.photograph("plan")

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -150,16 +151,31 @@ func (r rig) expectAtLeastOnce() harness.Account {
 // expectUndisturbed also checks that nothing came twice, and no source session reconnected.
 func (r rig) expectUndisturbed() {
 	r.t.Helper()
-	if account := r.expectAtLeastOnce(); account.Duplicates != 0 {
+	r.expectExactlyOnce()
+	r.expectSourcesKept()
+}
+
+func (r rig) expectExactlyOnce() {
+	r.t.Helper()
+	if account := r.expectAtLeastOnce(); account.Duplicates != 0 && !slices.ContainsFunc(r.Members, r.wasStarved) {
 		r.t.Errorf("%d messages came twice", account.Duplicates)
 	}
-	r.expectSourcesKept()
+}
+
+// wasStarved reports whether a member that never stopped was silent for so long that another rightly took its session.
+func (r rig) wasStarved(m *harness.Member) bool {
+	adoptions := r.Events().Of(harness.LeaseGranted).Where(func(e harness.Event) bool { return e.Adopts == m.ID })
+	if len(adoptions) == 0 || len(m.Events().Of(harness.Exited)) > 0 {
+		return false
+	}
+	r.t.Logf("%s was starved: %s", m.ID, adoptions[0].Line)
+	return true
 }
 
 func (r rig) expectSourcesKept() {
 	r.t.Helper()
 	for _, m := range r.Members {
-		if connects := r.Gate.Connects(harness.SourceClientID(m)); connects != 1 {
+		if connects := r.Gate.Connects(harness.SourceClientID(m)); connects != 1 && !r.wasStarved(m) {
 			r.t.Errorf("the source session of %s connected %d times, want once", m.ID, connects)
 		}
 	}

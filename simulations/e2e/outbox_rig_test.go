@@ -40,7 +40,11 @@ routes:
   - {id: forward, receiver_id: events, bindings: [onward], delivery_mode: shared_outbox, policy: {max_outbox_depth: %d}}
 `
 
-func startOutbox(t *testing.T, depth int) outboxRig {
+// longLeases is an edit for tests that allow no duplicate, which a lease that ran out in a stall would cause.
+var longLeases = []string{"shared_outbox,", "shared_outbox, session: {session_id: destination, sender_id: out, lease_ttl: 10s},"}
+
+// startOutbox takes edits of the document as pairs of old and new text.
+func startOutbox(t *testing.T, depth int, edits ...string) outboxRig {
 	t.Helper()
 	r := outboxRig{rig: rig{&harness.Rig{Stream: &traffic.Stream{Topic: harness.SourceTopic, Size: 256}}, t}}
 	var err error
@@ -58,6 +62,7 @@ func startOutbox(t *testing.T, depth int) outboxRig {
 	t.Cleanup(r.Stream.Client.Close)
 
 	r.document = fmt.Sprintf(outboxDocument, "tcp://"+r.Broker.Addr, r.Gate.URL(), depth)
+	r.document = string(r.edited(edits...))
 	r.Cohort, err = harness.Start(t.Context(), harness.Options{Binary: binary(t), Members: []string{"node-a", "node-b", "node-c"}, Config: []byte(r.document)})
 	must(t, err)
 	t.Cleanup(func() {

@@ -108,7 +108,7 @@ func TestOutboxHoldsTheSourceWithoutAQuorum(t *testing.T) {
 
 func TestOutboxBacklogOutlivesARevert(t *testing.T) {
 	t.Parallel()
-	r := startOutbox(t, 0)
+	r := startOutbox(t, 0, longLeases...)
 	r.buildBacklog(300)
 	trial := r.edited("confirm_window: 0s", "confirm_window: 10m, confirm_hold: 5m", "max_outbox_depth: 0", "max_outbox_depth: 5000")
 	generation := r.try(trial)
@@ -124,8 +124,15 @@ func TestOutboxBacklogOutlivesARevert(t *testing.T) {
 func TestOutboxRecordsThatARevertOrphansAreDeadLettered(t *testing.T) {
 	t.Parallel()
 	r := startOutbox(t, 0)
-	r.cutDestination()
 	generation := r.try(r.edited("confirm_window: 0s", "confirm_window: 10m, confirm_hold: 5m", "onward", "renamed"))
+	// After the swap, the old queue takes messages until the new one is open.
+	must(t, r.Await(t.Context(), "the route to move", func() error {
+		trial, err := r.Admin.Rollout(t.Context(), generation, 0)
+		if err == nil && slices.ContainsFunc(trial.Waiting, func(w wire.Wait) bool { return !strings.HasPrefix(w.Reason, "working") }) {
+			err = fmt.Errorf("it waits for %v", trial.Waiting)
+		}
+		return err
+	}))
 	r.buildBacklog(50)
 	r.revert(generation)
 	r.awaitDeadLetters(50)
@@ -171,7 +178,7 @@ func TestOutboxRefusesAChangeThatOrphansABacklog(t *testing.T) {
 
 func TestOutboxDeduplicatesOnTheProducersIDOnly(t *testing.T) {
 	t.Parallel()
-	r := startOutbox(t, 0)
+	r := startOutbox(t, 0, longLeases...)
 	publish := func(payload, id string) {
 		properties := &paho.PublishProperties{CorrelationData: []byte("the same for all")}
 		if id != "" {
@@ -210,7 +217,7 @@ func TestOutboxDeduplicatesOnTheProducersIDOnly(t *testing.T) {
 
 func TestOutboxAtItsDepthPushesBack(t *testing.T) {
 	t.Parallel()
-	r := startOutbox(t, 100)
+	r := startOutbox(t, 100, longLeases...)
 	r.cutDestination()
 	r.send(400)
 	r.holder("source", func(s wire.Session) bool { return s.UnsettledCount == 300 })

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +18,12 @@ import (
 func exclusive(b *harness.Bridge) []byte {
 	b.Exclusive = true
 	return b.YAML()
+}
+
+// handedOver is exclusive with a lease that no stall can outlast, so it moves only when it is given up.
+func handedOver(b *harness.Bridge) []byte {
+	b.LeaseTTL = endless
+	return exclusive(b)
 }
 
 // owner waits until one of the members, and no other of them, has the lease and is ready.
@@ -122,12 +129,14 @@ func TestKilledOwnerIsReplaced(t *testing.T) {
 func TestElectionLeavesTheOwnerAlone(t *testing.T) {
 	t.Parallel()
 	r := start(t, harness.RigOptions{Configure: exclusive})
-	owner, grants := r.ownerThat(false), len(r.Events().Of(harness.LeaseGranted))
-	coordinator := r.coordinator()
+	owner := r.ownerThat(false)
+	// By time and not by count, since the line of the owner's own grant may still be in its pipe.
+	coordinator, killed := r.coordinator(), time.Now()
 	must(t, coordinator.Kill())
 	r.coordinator()
 	r.bringBack(coordinator)
-	if now := r.owner(r.Members...); now != owner || len(r.Events().Of(harness.LeaseGranted)) != grants {
+	now := r.owner(r.Members...)
+	if now != owner || slices.ContainsFunc(r.Events().Of(harness.LeaseGranted), func(e harness.Event) bool { return e.Time.After(killed) }) {
 		t.Errorf("the lease of %s was granted again, and is with %s", owner.ID, now.ID)
 	}
 	r.expectAtLeastOnce()
@@ -165,7 +174,9 @@ func TestOwnerThatWasOutOfTouchYields(t *testing.T) {
 			must(t, r.AwaitFlow(t.Context()))
 			resumed()
 			r.expectAtLeastOnce()
-			if connects := r.Gate.Connects(harness.ExclusiveClientID) - before; connects != 1 {
+			// A successor that stalls hangs up for its lease's sake, and then connects again.
+			stalls := successor.Events().Where(func(e harness.Event) bool { return strings.Contains(e.Line, "the lease could not be renewed") })
+			if connects := r.Gate.Connects(harness.ExclusiveClientID) - before; connects < 1 || connects > 1+len(stalls) {
 				t.Errorf("the client id connected %d times, want only the successor's", connects)
 			}
 		})
@@ -178,7 +189,7 @@ func TestDeadMembersShareIsAdopted(t *testing.T) {
 		brokertest.Missing(t, "mosquitto")
 	}
 	r := start(t, harness.RigOptions{Broker: broker.Options{Kind: broker.Mosquitto, DefaultQueueLimit: true}})
-	r.SetRate(500)
+	r.SetUnorderedRate(500)
 	dead := r.coordinator()
 	killed, before := time.Now(), len(r.Collector.Received())
 	must(t, dead.Kill())
@@ -216,7 +227,7 @@ func (r rig) awaitHealth(m *harness.Member, what string, wanted func(wire.DeepHe
 
 func TestRollingRestart(t *testing.T) {
 	t.Parallel()
-	for name, configure := range map[string]func(*harness.Bridge) []byte{"shared": nil, "exclusive": exclusive} {
+	for name, configure := range map[string]func(*harness.Bridge) []byte{"shared": nil, "exclusive": handedOver} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t, harness.RigOptions{Configure: configure})

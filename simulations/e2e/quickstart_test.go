@@ -26,6 +26,8 @@ var (
 
 // pauses stand for the time that a reader takes before the block that starts so.
 var pauses = map[string]string{
+	"mosquitto_pub":   `grep -q 'quickstart/out/#' "$SUBSCRIPTIONS"`,
+	`sed "s/:$PORT`:   `grep -q '^quickstart/out/kitchen' "$TERMINAL"`,
 	"cohort dlq list": `[ -n "$(cohort dlq list --json)" ]`,
 	"kill":            `grep -q '^quickstart/out/cellar' "$TERMINAL"`,
 }
@@ -37,7 +39,8 @@ func TestQuickStart(t *testing.T) {
 			brokertest.Missing(t, program)
 		}
 	}
-	b := brokertest.Start(t, broker.Options{Kind: broker.Mosquitto})
+	subscriptions := filepath.Join(t.TempDir(), "subscriptions")
+	b := brokertest.Start(t, broker.Options{Kind: broker.Mosquitto, Extra: "log_type subscribe\nlog_dest file " + subscriptions})
 	page, err := os.ReadFile(moduleRoot + "/docs/quick-start.md")
 	must(t, err)
 
@@ -59,7 +62,7 @@ func TestQuickStart(t *testing.T) {
 		return port
 	})
 
-	output := runInBash(t, script+"wait $a; wait $b; wait $c\n")
+	output := runInBash(t, "SUBSCRIPTIONS='"+subscriptions+"'\n"+script+"wait $a; wait $b; wait $c\n")
 	for _, block := range textBlock.FindAllStringSubmatch(string(page), -1) {
 		expectWords(t, output, block[1])
 	}

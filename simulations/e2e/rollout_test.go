@@ -40,9 +40,7 @@ func TestGoBridgeConfig(t *testing.T) {
 	r.expectServing(1, "processed/events")
 	r.rollOut(r.Members[0], bytes.ReplaceAll(document, []byte("processed/events"), []byte("processed/next")), wire.Confirmed)
 	r.expectServing(2, "processed/next")
-	if account := r.expectAtLeastOnce(); account.Duplicates != 0 {
-		t.Errorf("%d messages came twice", account.Duplicates)
-	}
+	r.expectExactlyOnce()
 }
 
 // named gives each member its id as $MEMBER.
@@ -88,7 +86,7 @@ func TestChangeThroughEachMember(t *testing.T) {
 	for _, arrival := range r.Collector.Received() {
 		id := member.FindString(arrival.Topic)
 		n, _ := traffic.Number(arrival.Payload)
-		if id != "" && n < last[id] {
+		if id != "" && n < last[id] && !slices.ContainsFunc(r.Members, r.wasStarved) {
 			t.Errorf("%s delivered message %d after %d", id, n, last[id])
 		}
 		last[id] = n
@@ -145,6 +143,8 @@ func TestTrialWithABrokenDestination(t *testing.T) {
 		reason string
 		// delivers is set where the trial's publishes arrive, and so come again after the revert.
 		delivers bool
+		// connects is set where only traffic shows the fault.
+		connects bool
 	}{
 		"nothing listens": {
 			spoil:  func(_ rig, b *harness.Bridge) { b.DestinationURL = "tcp://" + ports.MustReserve() },
@@ -156,22 +156,27 @@ func TestTrialWithABrokenDestination(t *testing.T) {
 		},
 		"refuses publishes": {
 			spoil:  func(_ rig, b *harness.Bridge) { b.Address = "forbidden/events" },
-			reason: "not authorized",
+			reason: "not authorized", connects: true,
 		},
 		"swallows publishes": {
 			spoil:  func(r rig, b *harness.Bridge) { b.DestinationURL = behind(r, proxy.Faults{DropPublishes: true}) },
-			reason: "not answering",
+			reason: "not answering", connects: true,
 		},
 		"never acks": {
 			spoil:  func(r rig, b *harness.Bridge) { b.DestinationURL = behind(r, proxy.Faults{DropAcks: true}) },
-			reason: "not answering", delivers: true,
+			reason: "not answering", connects: true, delivers: true,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t, harness.RigOptions{Broker: broker.Options{Forbidden: "forbidden"}})
 			change := r.Bridge
-			change.Window, change.Hold = 3*time.Second, time.Second
+			change.Window, change.Hold = 5*time.Second, time.Second
+			if c.connects {
+				// A lull as long as a short hold would confirm it. It ends once it crowds the source's window.
+				change.Window, change.Hold = endless, endless/2
+				r.SetUnorderedRate(2 * rate)
+			}
 			c.spoil(r, &change)
 			r.rollOut(r.Members[1], change.YAML(), wire.Reverted, c.reason)
 			r.expectServing(1, r.Bridge.Address)

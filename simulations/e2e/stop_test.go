@@ -16,7 +16,7 @@ import (
 // withBridgeKey configures an exclusive bridge with one more line under bridge.
 func withBridgeKey(line string) func(*harness.Bridge) []byte {
 	return func(b *harness.Bridge) []byte {
-		return bytes.Replace(exclusive(b), []byte("bridge:\n"), fmt.Appendf(nil, "bridge:\n  %s\n", line), 1)
+		return bytes.Replace(handedOver(b), []byte("bridge:\n"), fmt.Appendf(nil, "bridge:\n  %s\n", line), 1)
 	}
 }
 
@@ -30,7 +30,7 @@ func TestStoppingMemberDeliversThroughItsDelay(t *testing.T) {
 	var delivered uint64
 	r.awaitHealth(owner, "report that it is not ready", func(h wire.DeepHealth) bool {
 		delivered = h.Routes[0].Delivered
-		return !h.ReadyForTraffic
+		return h.Draining && !h.ReadyForTraffic
 	})
 	r.awaitHealth(owner, "go on delivering", func(h wire.DeepHealth) bool { return h.Routes[0].Delivered > delivered+10 })
 	must(t, <-stopped)

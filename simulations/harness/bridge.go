@@ -23,8 +23,8 @@ type Bridge struct {
 	Address        string
 	// Exclusive has one member at a time run the source, as ExclusiveClientID.
 	Exclusive bool
-	// Window and Hold are left out when zero.
-	Window, Hold time.Duration
+	// Window, Hold and LeaseTTL are left out when zero.
+	Window, Hold, LeaseTTL time.Duration
 }
 
 // ExclusiveClientID is the client id of an exclusive source session.
@@ -83,7 +83,7 @@ bindings:
   - { id: onward, sender_id: out, address: {{printf "%q" .Address}} }
 
 routes:
-  - { id: forward, receiver_id: events, bindings: [onward] }
+  - { id: forward, receiver_id: events, bindings: [onward]{{with .LeaseTTL}}, session: { session_id: source, sender_id: out, lease_ttl: {{.}} }{{end}} }
 `))
 
 // YAML returns the document.

@@ -114,6 +114,22 @@ func (r *Rig) SetRate(perSecond int) {
 	}
 }
 
+// SetUnorderedRate is SetRate for a test that waits for many messages. One publisher
+// awaits each ack in turn, which on a busy machine allows only a few dozen a second.
+func (r *Rig) SetUnorderedRate(perSecond int) {
+	const publishers = 10
+	r.stopTraffic()
+	var stops []func()
+	for range publishers {
+		stops = append(stops, r.Stream.Start(perSecond/publishers))
+	}
+	r.stopTraffic = func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
+}
+
 // AwaitFlow waits until every running member that is no standby has delivered a message since the call.
 func (r *Rig) AwaitFlow(ctx context.Context) error {
 	before := map[*Member]uint64{}
