@@ -20,6 +20,8 @@ const (
 	// stood this long, so that a flapping link does not get it blamed.
 	suspectPause = 300 * time.Millisecond
 	killsToBlame = 3
+	// finishedKept spares a small window a sweep at every answer that comes out of order.
+	finishedKept = 16
 )
 
 // outlet is the sending side of a session: one queue, sent in order, which outlives connections.
@@ -32,7 +34,7 @@ type outlet struct {
 
 	mu    sync.Mutex
 	queue deque.Deque[*Dispatch]
-	// sent holds what the connection has been given, back to the oldest unanswered.
+	// sent holds what the connection has been given and not answered, in order, and some that it has.
 	sent     deque.Deque[*Dispatch]
 	inFlight int
 	pacing
@@ -125,6 +127,10 @@ func (o *outlet) answer(d *Dispatch, err error) (failure *Failure, settled bool)
 	for o.sent.Len() > 0 && o.sent.Front().state.Load() == dispatchFinished {
 		o.sent.PopFront()
 	}
+	// One slow answer must not keep all the messages behind it in memory. An outage ends in a requeue.
+	if o.sent.Len() > 2*o.inFlight+finishedKept && o.resumeAt.IsZero() {
+		keepOnly(&o.sent, func(state int32) bool { return state != dispatchFinished })
+	}
 	more := o.queue.Len() > 0 || !o.resumeAt.IsZero()
 	o.mu.Unlock()
 	if more {
@@ -213,7 +219,6 @@ func (o *outlet) overdue(now time.Time) error {
 			if timeout := d.binding.timeout; sinceStart(now)-d.sentAt > timeout {
 				return fmt.Errorf("%w for %s", errOverdue, timeout)
 			}
-			break
 		}
 	}
 	return nil
@@ -233,9 +238,13 @@ func (o *outlet) unansweredFor(d *Dispatch, now time.Duration) time.Duration {
 func (o *outlet) sweep() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for range o.queue.Len() {
-		if d := o.queue.PopFront(); d.state.Load() == dispatchQueued {
-			o.queue.PushBack(d)
+	keepOnly(&o.queue, func(state int32) bool { return state == dispatchQueued })
+}
+
+func keepOnly(list *deque.Deque[*Dispatch], wanted func(state int32) bool) {
+	for range list.Len() {
+		if d := list.PopFront(); wanted(d.state.Load()) {
+			list.PushBack(d)
 		}
 	}
 }
