@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,14 +13,20 @@ import (
 // which some protocol cannot carry the trail.
 type loopFinder struct {
 	*builder
-	// readers holds the routes that read each place.
-	readers map[string][]*route
-	seen    map[loopStep]bool
-	path    []*route
+	// taps holds the subscriptions that draw on each place.
+	taps map[string][]*tap
+	seen map[loopStep]bool
+	path []*route
+}
+
+// tap is one way into a route.
+type tap struct {
+	route  *route
+	filter sketcher
 }
 
 type loopStep struct {
-	route  *route
+	tap    *tap
 	sketch string
 	lap    int
 }
@@ -32,25 +39,33 @@ func (b *builder) refuseUnstoppableLoops() {
 	if !slices.ContainsFunc(b.plan.endpoints, func(e *endpoint) bool { return e.traits.Headerless && e.traits.Place != "" }) {
 		return
 	}
-	f := loopFinder{builder: b, readers: map[string][]*route{}, seen: map[loopStep]bool{}}
+	f := loopFinder{builder: b, taps: map[string][]*tap{}, seen: map[loopStep]bool{}}
+	var all []*tap
 	for _, r := range b.plan.routes {
-		if place := b.identities[r.source].traits.Place; place != "" {
-			f.readers[place] = append(f.readers[place], r)
+		for _, sub := range r.subs {
+			draw := sub.Draws
+			if draw.Place == "" {
+				draw = Draw{b.identities[r.source].traits.Place, sub.Filter}
+			}
+			if filter, known := draw.Addresses.(sketcher); known && draw.Place != "" {
+				t := &tap{r, filter}
+				all, f.taps[draw.Place] = append(all, t), append(f.taps[draw.Place], t)
+			}
 		}
 	}
-	for _, r := range b.plan.routes {
-		if clear(f.seen); !r.drains && f.enter(r, anyTail) {
+	for _, t := range all {
+		if clear(f.seen); f.enter(t, anyTail) {
 			return
 		}
 	}
 }
 
-// enter tries a sketch on each of a route's filters.
-func (f *loopFinder) enter(r *route, sketch string) (refused bool) {
+// enter tries a sketch on a tap's filter.
+func (f *loopFinder) enter(t *tap, sketch string) (refused bool) {
 	var ring []*route
 	lap := 0
 	for i, passed := range f.path {
-		if passed == r {
+		if passed == t.route {
 			ring, lap = f.path[i:], lap+1
 		}
 	}
@@ -60,27 +75,19 @@ func (f *loopFinder) enter(r *route, sketch string) (refused bool) {
 	if lap == freeLaps {
 		sketch = pinCaptures.Replace(sketch)
 	}
-	for _, sub := range r.subs {
-		filter, known := sub.Filter.(sketcher)
-		if !known {
-			continue
-		}
-		switch topic, fits := filter.narrow(sketch); {
-		case !fits || f.seen[loopStep{r, topic, lap}] || !filter.Match(topic):
-		case lap == freeLaps:
-			f.refuse(ring)
-			return true
-		default:
-			f.seen[loopStep{r, topic, lap}] = true
-			if f.leave(r, topic, filter) {
-				return true
-			}
-		}
+	switch topic, fits := t.filter.narrow(sketch); {
+	case !fits || f.seen[loopStep{t, topic, lap}] || !t.filter.Match(topic):
+		return false
+	case lap == freeLaps:
+		f.refuse(ring)
+		return true
+	default:
+		f.seen[loopStep{t, topic, lap}] = true
+		return f.leave(t.route, topic, t.filter)
 	}
-	return false
 }
 
-// leave follows a sketch to the readers of each of a route's destinations.
+// leave follows a sketch to the taps of each of a route's destinations.
 func (f *loopFinder) leave(r *route, sketch string, filter Filter) (refused bool) {
 	f.path = append(f.path, r)
 	defer func() { f.path = f.path[:len(f.path)-1] }()
@@ -90,22 +97,23 @@ func (f *loopFinder) leave(r *route, sketch string, filter Filter) (refused bool
 			m.Headers = append(m.Headers, Header{part.text, anyValue})
 		}
 		next, err := b.address.render(m, filter)
-		if err == nil && slices.ContainsFunc(f.readers[f.destination(r, i).Place], func(reader *route) bool { return f.enter(reader, next) }) {
+		place := cmp.Or(f.sender(r, i).target.Place, f.sender(r, i).endpoint.traits.Place)
+		if err == nil && slices.ContainsFunc(f.taps[place], func(t *tap) bool { return f.enter(t, next) }) {
 			return true
 		}
 	}
 	return false
 }
 
-func (f *loopFinder) destination(r *route, binding int) Traits {
-	return f.senders[r.spec.Bindings[binding].Sender.ID].endpoint.traits
+func (f *loopFinder) sender(r *route, binding int) *builtSender {
+	return f.senders[r.spec.Bindings[binding].Sender.ID]
 }
 
 func (f *loopFinder) losesTrail(ring []*route) bool {
 	for i, r := range ring {
 		source, next := f.identities[r.source].traits, f.identities[ring[(i+1)%len(ring)].source].traits
 		for j := range r.bindings {
-			if destination := f.destination(r, j); source.Headerless || destination.Headerless && destination.Place == next.Place {
+			if destination := f.sender(r, j).endpoint.traits; source.Headerless || destination.Headerless && destination.Place == next.Place {
 				return true
 			}
 		}

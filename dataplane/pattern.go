@@ -27,6 +27,12 @@ func ParsePattern(text, separator, anyLevel, anyRest string) (*Pattern, error) {
 	return p, nil
 }
 
+// Literal is the pattern that matches one text.
+func Literal(text string) *Pattern {
+	const never = "\xff" // not UTF-8
+	return &Pattern{separator: never, anyLevel: never, levels: []string{text}}
+}
+
 // Match implements Filter. The rest may be empty.
 func (p *Pattern) Match(topic string) bool {
 	more := true

@@ -97,8 +97,17 @@ type Subscription struct {
 	QoS byte
 	// Filter is nil for a stream whose messages may have any topic. Staging follows a Pattern to find loops.
 	Filter Filter
+	// Draws is for finding loops, where the stream is fed from a Target's Place and not the endpoint's.
+	Draws Draw
 	// Settings are the transport's own. A change to them subscribes again.
 	Settings config.Options
+}
+
+// Draw is what a subscription takes of the messages that are sent to a place.
+type Draw struct {
+	Place string
+	// Addresses may match more than is really taken, but not less.
+	Addresses Filter
 }
 
 // Filter is a topic pattern.

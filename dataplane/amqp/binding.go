@@ -3,9 +3,13 @@ package amqp
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/cohort-bridge/cohort/dataplane"
 )
 
 // bindingPatience is how long a member keeps trying to reach a broker that has only bindings to remove.
@@ -63,4 +67,22 @@ func (c *conn) unbind(ctx context.Context, b binding) error {
 	return onChannel(l, func(ch *amqp.Channel) error {
 		return ch.QueueUnbind(b.Queue, b.Subscription.RoutingKey, b.Subscription.Name, c.endpoint.mark())
 	})
+}
+
+// keys matches at least the routing keys that the binding takes.
+func (b QueueBinding) keys() *dataplane.Pattern {
+	text := "#"
+	switch b.Type {
+	case amqp.ExchangeDirect:
+		return dataplane.Literal(b.RoutingKey)
+	case amqp.ExchangeTopic:
+		// A Pattern ends at its first #, and has no literal * or #.
+		words := strings.Split(b.RoutingKey, ".")
+		if end := slices.IndexFunc(words, func(w string) bool { return w != "*" && strings.ContainsAny(w, "*#") }); end >= 0 {
+			words = append(words[:end], "#")
+		}
+		text = strings.Join(words, ".")
+	}
+	pattern, _ := dataplane.ParsePattern(text, ".", "*", "#") // made valid above
+	return pattern
 }

@@ -105,23 +105,27 @@ func (e *endpoint) Subscriptions(r *config.Receiver) (subs []dataplane.Subscript
 		}
 		at := slices.IndexFunc(subs, func(sub dataplane.Subscription) bool { return sub.Key == name })
 		if at < 0 {
-			at, subs = len(subs), append(subs, dataplane.Subscription{Key: name, QoS: 1, Settings: &queue{ReceiverOptions: *options}})
+			byName := dataplane.Draw{Place: e.exchange(""), Addresses: dataplane.Literal(name)}
+			at, subs = len(subs), append(subs, dataplane.Subscription{Key: name, QoS: 1, Draws: byName, Settings: &queue{ReceiverOptions: *options}})
 		}
 		b := &binding{*topic.Options.(*TopicOptions), name}
 		if to := &b.Subscription; to.Name != "" {
 			q := subs[at].Settings.(*queue)
 			q.Transient, to.RoutingKey = q.Transient || !to.Durable, cmp.Or(to.RoutingKey, topic.Topic)
-			subs = append(subs, dataplane.Subscription{Key: b.key(), QoS: 1, Settings: b})
+			draws := dataplane.Draw{Place: e.exchange(to.Name), Addresses: to.keys()}
+			subs = append(subs, dataplane.Subscription{Key: b.key(), QoS: 1, Draws: draws, Settings: b})
 		}
 	}
 	return subs, nil
 }
 
+func (e *endpoint) exchange(name string) (place string) { return e.place + " exchange " + name }
+
 func (e *endpoint) Target(s *config.Sender) (dataplane.Target, error) {
 	options := s.Options.(*SenderOptions)
 	return dataplane.Target{
 		DefaultAddress: options.Sender.RoutingKey, Timeout: options.Sender.Timeout, Settings: options,
-		Place: e.place + " exchange " + options.Sender.Exchange,
+		Place: e.exchange(options.Sender.Exchange),
 		CheckAddress: func(key string, _ bool) error {
 			if len(key) > maxShortString {
 				return fmt.Errorf("the routing key has %d bytes, and AMQP allows %d", len(key), maxShortString)
