@@ -33,7 +33,7 @@ func TestFormingWaitsForEveryMemberAndSaysSo(t *testing.T) {
 }
 
 func TestAPostDoesNotOvertakeTheFoundingEntry(t *testing.T) {
-	simulate(t, func(t *testing.T, c *cohort) {
+	simulate(t, func(_ *testing.T, c *cohort) {
 		for _, id := range c.ids {
 			c.launch(id)
 		}

@@ -185,6 +185,9 @@ func (m *Member) answerFarewell(ctx context.Context, from, dirID string) (struct
 // changeRoster writes a step, and lets this member's next read see it.
 func (m *Member) changeRoster(ctx context.Context, requestID string, c fsm.RosterChange) error {
 	c.Logs = slices.Sorted(maps.Keys(m.logs))
+	if err := m.awaitFounding(ctx); err != nil {
+		return err
+	}
 	result, err := m.submit(ctx, fsm.Command{RequestID: cmp.Or(requestID, rand.Text()), Roster: &c})
 	switch {
 	case err != nil:
