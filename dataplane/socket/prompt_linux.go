@@ -4,7 +4,7 @@ import (
 	"io"
 	"net"
 	"os"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"unsafe"
 )
@@ -14,10 +14,12 @@ type promptSocket struct {
 	net.Conn
 	raw syscall.RawConn
 
-	// hurried is true during WithoutWaiting, and behind while unsent is being caught up on.
-	hurried, behind atomic.Bool
 	// unsent is what hurried writes found no room for. The descriptor's write lock guards it.
 	unsent []byte
+
+	mu sync.Mutex
+	// hurried is true during WithoutWaiting, and full while the last write found no room.
+	hurried, full bool
 }
 
 func prompt(conn *net.TCPConn) Conn {
@@ -46,9 +48,10 @@ func (s *promptSocket) Write(p []byte) (written int, err error) {
 			n, errno = writeAll(fd, p[written:])
 			written += n
 		}
-		if errno == syscall.EAGAIN && s.hurried.Load() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.full = errno == syscall.EAGAIN; s.full && s.hurried {
 			s.unsent = append(s.unsent, p[written:]...)
-			s.behind.Store(true)
 			written, errno = len(p), 0
 		}
 		return errno != syscall.EAGAIN
@@ -57,17 +60,18 @@ func (s *promptSocket) Write(p []byte) (written int, err error) {
 }
 
 func (s *promptSocket) WithoutWaiting(write func()) bool {
-	if s.behind.Load() {
+	s.mu.Lock()
+	hasRoom := !s.full
+	s.hurried = hasRoom
+	s.mu.Unlock()
+	if !hasRoom {
 		return false
 	}
-	s.hurried.Store(true)
 	write()
-	s.hurried.Store(false)
-	if s.behind.Load() {
-		go func() {
-			_, err := s.Write(nil) // the next read or write meets the same failure
-			s.behind.Store(err != nil)
-		}()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.hurried = false; s.full {
+		go func() { _, _ = s.Write(nil) }() // the next read or write meets the same failure
 	}
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"runtime"
 	"testing"
+	"time"
 )
 
 func TestWritesThatCannotWaitKeepTheirOrder(t *testing.T) {
@@ -51,5 +52,28 @@ func TestWritesThatCannotWaitKeepTheirOrder(t *testing.T) {
 	expect(append(sent.Bytes(), "last"...))
 	if err := <-failed; err != nil {
 		t.Fatal(err)
+	}
+}
+
+// TLS and WebSocket answer a peer's key updates and pings by themselves, from the goroutine that reads.
+func TestAWriteThatCannotWaitDoesNotQueueBehindOneThatDoes(t *testing.T) {
+	ours, _, stop, err := connect()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stop()
+	go func() { _, _ = ours.Write(make([]byte, 64<<20)) }() // more than the kernel holds, so it ends only with the connection
+	for stacks := make([]byte, 1<<20); !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte(".waitWrite(")); {
+		runtime.Gosched()
+	}
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		ours.(Conn).WithoutWaiting(func() { _, _ = io.WriteString(ours, "hurried") })
+	}()
+	select {
+	case <-returned:
+	case <-time.After(10 * time.Second):
+		t.Fatal("it waits for the peer to read")
 	}
 }

@@ -6,9 +6,9 @@ import "net"
 // Conn is a connection that can be written by a goroutine that must not wait.
 type Conn interface {
 	net.Conn
-	// WithoutWaiting calls write, whose writes return at once: what finds no room is
-	// copied, and sent ahead of anything later. Nothing else may be writing. It reports
-	// false, without the call, until such a copy has been sent, and where it is not supported.
+	// WithoutWaiting calls write, during which all writes return at once: what finds no room
+	// is copied, and sent ahead of anything later. Calls must not overlap. It reports false,
+	// without the call, while such a copy or another write waits for room, and where it is not supported.
 	WithoutWaiting(write func()) bool
 }
 
