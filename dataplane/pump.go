@@ -32,7 +32,8 @@ func (o *outlet) pump(ctx context.Context, conn Conn, leased func() bool) error 
 		l.turn.Unlock()
 		o.line.Store(nil)
 	}()
-	for ctx.Err() == nil {
+	// A batch that trySend left counts as in flight, so a close would wait for its answers.
+	for ctx.Err() == nil || len(l.batch) > 0 {
 		pause := l.fill(conn.SendWindow())
 		if len(l.batch) == 0 {
 			l.rest(ctx, pause)
