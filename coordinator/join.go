@@ -77,7 +77,7 @@ func (m *Member) answerJoin(ctx context.Context, from, dirID string) (greeting, 
 	switch seat, found := now.Find(from); {
 	case slices.Contains(now.Retired, dirID):
 		return greeting{}, errRetired
-	case !found || seat == now.Leaving:
+	case !found || now.IsLeaving(from):
 		return greeting{}, fmt.Errorf("%s has not been added: run 'cohort member add %[1]s HOST:PORT' with its peer address", from)
 	case seat.DirID == dirID:
 		return m.greeting(false), nil

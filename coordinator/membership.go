@@ -159,7 +159,7 @@ func (m *Member) gossip(ctx context.Context) {
 	for {
 		now := m.Membership()
 		interval := gossipInterval
-		if m.isSelf(now.Leaving) {
+		if slices.ContainsFunc(now.Leaving, m.isSelf) {
 			interval = catchUpRetry
 		}
 		// Each greeting stands alone, so that a silent peer delays no news.
@@ -204,9 +204,9 @@ func (m *Member) conform(ctx context.Context, name string, log *replica.Group) {
 func (m *Member) conformOnce(ctx context.Context, name string, log *replica.Group, term uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, conformAttempt)
 	defer cancel()
-	if m.isSelf(m.Membership().Leaving) {
+	if now := m.Membership(); slices.ContainsFunc(now.Leaving, m.isSelf) {
 		// Once out of the control log, this member could not report on the others.
-		return log.TransferLeadership(ctx)
+		return log.TransferLeadershipPast(ctx, fsm.IDs(now.Leaving))
 	}
 	if err := m.group.CatchUp(ctx); err != nil {
 		return err
@@ -218,7 +218,7 @@ func (m *Member) conformOnce(ctx context.Context, name string, log *replica.Grou
 	if err := log.Conform(ctx, term, seatsOf(now)); err != nil || !slices.Contains(now.Lagging, name) {
 		return err
 	}
-	_, err := m.submit(ctx, fsm.Command{Roster: &fsm.RosterChange{Step: fsm.Followed, Logs: []string{name}, IfRoster: now.Roster, Member: now.Leaving}})
+	_, err := m.submit(ctx, fsm.Command{Roster: &fsm.RosterChange{Step: fsm.Followed, Logs: []string{name}, IfRoster: now.Roster, IfLeaving: now.Leaving}})
 	return err
 }
 

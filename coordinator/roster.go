@@ -17,6 +17,8 @@ import (
 // settleTimeout bounds the wait for the logs to follow a removal.
 const settleTimeout = 8 * time.Second
 
+const stalledRemoval = "if another member is down, start it or remove that one too"
+
 // The ways in which the cohort refuses a change of its roster.
 var (
 	ErrWouldLoseQuorum = errors.New("the cohort would lose its quorum")
@@ -48,18 +50,15 @@ const (
 func (m *Member) Seats(ctx context.Context) []Seat {
 	m.fresh(ctx)
 	now := m.Membership()
-	ids := slices.Compact(slices.Sorted(slices.Values(append(fsm.IDs(now.Roster), cmp.Or(now.Changing(), m.id)))))
+	ids := slices.Sorted(slices.Values(fsm.IDs(now.Seated())))
 	problems := m.probe(ctx, now, ids)
 	var seats []Seat
 	for _, id := range ids {
-		member, found := now.Find(id)
-		if !found {
-			continue
-		}
+		member, _ := now.Find(id)
 		seat := Seat{Member: member, State: Voter, Coordinator: id == m.group.Leader(), Problem: problems[id]}
 		seat.Address = m.Address(id)
 		switch {
-		case member == now.Leaving:
+		case now.IsLeaving(id):
 			seat.State = Leaving
 		case member.DirID == "":
 			seat.State = Invited
@@ -105,6 +104,9 @@ func (m *Member) AddMember(ctx context.Context, id, address, requestID string) e
 // RemoveMember takes a member out, dead or alive, or withdraws an invitation. It
 // returns once no log counts the member's vote. It refuses unless those who
 // remain answer as a quorum. For a former member, it has its broker sessions ended again.
+//
+// While another member is leaving, only one that does not answer can be removed:
+// its death may be what keeps the other from losing its vote.
 func (m *Member) RemoveMember(ctx context.Context, id, requestID string) error {
 	if err := m.group.CatchUp(ctx); err != nil {
 		return err
@@ -114,6 +116,9 @@ func (m *Member) RemoveMember(ctx context.Context, id, requestID string) error {
 	was, found := now.Find(id)
 	if !found && now.IsFormer(id) {
 		return m.sweep(ctx, id, requestID)
+	}
+	if len(now.Leaving) > 0 && now.InRoster(id) && len(m.probe(ctx, now, []string{id})) == 0 {
+		return m.rosterBusy(ctx)
 	}
 	remaining := slices.DeleteFunc(fsm.IDs(now.Roster), func(other string) bool { return other == id })
 	if now.InRoster(id) && len(remaining) > 0 {
@@ -130,11 +135,11 @@ func (m *Member) RemoveMember(ctx context.Context, id, requestID string) error {
 	defer cancel()
 	gone := func(later fsm.Membership) bool {
 		seat, found := later.Find(id)
-		return later.RosterVersion > now.RosterVersion && (!found || seat != was && seat != later.Leaving)
+		return later.RosterVersion > now.RosterVersion && (!found || seat != was && !later.IsLeaving(id))
 	}
 	// A member that removes itself is stopped by the very news that it waits for.
 	if _, err := await(ctx, m.membership.get, gone); err != nil && !gone(m.Membership()) {
-		return fmt.Errorf("%w: %s is out of the roster, and the cohort will finish removing it by itself", ErrOutcomeUnknown, id)
+		return fmt.Errorf("%w: %s is out of the roster, and the cohort will finish removing it by itself; %s", ErrOutcomeUnknown, id, stalledRemoval)
 	}
 	return nil
 }
@@ -204,8 +209,8 @@ func (m *Member) changeRoster(ctx context.Context, requestID string, c fsm.Roste
 
 func (m *Member) rosterBusy(ctx context.Context) error {
 	switch now := m.fresh(ctx).Membership; {
-	case now.Leaving.ID != "":
-		return fmt.Errorf("%w: wait for %s to leave", fsm.ErrRosterBusy, now.Leaving.ID)
+	case len(now.Leaving) > 0:
+		return fmt.Errorf("%w: wait for %s to leave; %s", fsm.ErrRosterBusy, strings.Join(fsm.IDs(now.Leaving), " and "), stalledRemoval)
 	case now.Changing() != "":
 		return fmt.Errorf("%w: wait for %s to join, or run 'cohort member remove %[2]s'", fsm.ErrRosterBusy, now.Changing())
 	}

@@ -33,7 +33,7 @@ func TestRemovedMemberIsDepartedUntilAnAdoptionFinishes(t *testing.T) {
 	f := New()
 	apply(t, f, Command{Form: &Form{CohortID: "c", Roster: []Member{a, b}, Digest: "first"}})
 	apply(t, f, Command{Roster: &RosterChange{Step: Remove, Member: b, Logs: logs, IfRoster: []Member{a, b}}})
-	apply(t, f, Command{Roster: &RosterChange{Step: Followed, Member: b, Logs: logs, IfRoster: []Member{a}}})
+	apply(t, f, Command{Roster: &RosterChange{Step: Followed, IfLeaving: []Member{b}, Logs: logs, IfRoster: []Member{a}}})
 	for _, turn := range []struct{ finished, swept bool }{{false, false}, {true, true}, {true, false}} {
 		if got := f.View().Departed; !slices.Equal(got, []string{"b"}) {
 			t.Fatalf("departed: %v, want b", got)

@@ -35,8 +35,9 @@ type Membership struct {
 	// Joining has been added and is not in the roster yet. It has no DirID until
 	// its process has turned up, and then copies the logs with no vote.
 	Joining Member `json:"joining,omitzero"`
-	// Leaving is out of the roster, but the logs may still need its vote.
-	Leaving Member `json:"leaving,omitzero"`
+	// Leaving are out of the roster, but the logs may still need their votes. There
+	// is more than one if a removal has stalled, and the member that it waits for is removed too.
+	Leaving []Member `json:"leaving,omitempty"`
 	// Promoted is the id of a member that is in the roster, but may not vote yet.
 	Promoted string `json:"promoted,omitzero"`
 	// Lagging names the logs whose voters have yet to follow the last change.
@@ -56,8 +57,25 @@ type Membership struct {
 // Settled reports whether the voters of every log are the roster.
 func (m Membership) Settled() bool { return len(m.Lagging) == 0 }
 
-// Changing returns the id of the member that is joining or leaving, or "".
-func (m Membership) Changing() string { return cmp.Or(m.Joining.ID, m.Leaving.ID, m.Promoted) }
+// Changing returns the id of the member that is joining, or of the first that is leaving, or "".
+func (m Membership) Changing() string {
+	if len(m.Leaving) > 0 {
+		return m.Leaving[0].ID
+	}
+	return cmp.Or(m.Joining.ID, m.Promoted)
+}
+
+// IsLeaving reports whether a member of that id is leaving.
+func (m Membership) IsLeaving(id string) bool { return slices.ContainsFunc(m.Leaving, hasID(id)) }
+
+// Seated returns the roster, and then those who are leaving or joining.
+func (m Membership) Seated() []Member {
+	all := slices.Concat(m.Roster, m.Leaving)
+	if m.Joining.ID != "" {
+		all = append(all, m.Joining)
+	}
+	return all
+}
 
 // InRoster reports whether the roster has a member of that id.
 func (m Membership) InRoster(id string) bool { return slices.ContainsFunc(m.Roster, hasID(id)) }
@@ -67,8 +85,8 @@ func (m Membership) IsFormer(id string) bool { return slices.ContainsFunc(m.Form
 
 // Find returns a member that is in the roster, joining or leaving.
 func (m Membership) Find(id string) (Member, bool) {
-	all := slices.Concat(m.Roster, []Member{m.Joining, m.Leaving})
-	if i := slices.IndexFunc(all, hasID(id)); i >= 0 && id != "" {
+	all := m.Seated()
+	if i := slices.IndexFunc(all, hasID(id)); i >= 0 {
 		return all[i], true
 	}
 	return Member{}, false
@@ -106,6 +124,8 @@ type RosterChange struct {
 	// IfRoster goes with Remove and Followed, which hold only for the roster that
 	// their sender saw.
 	IfRoster []Member `json:"if_roster,omitempty"`
+	// IfLeaving goes with Followed, in the same way.
+	IfLeaving []Member `json:"if_leaving,omitempty"`
 	// HostAddress goes with Invite. It is where the member of a cohort of one
 	// listens, which nobody needed to know until now.
 	HostAddress string `json:"host_address,omitzero"`
@@ -201,9 +221,9 @@ func (m *Membership) remove(c RosterChange) error {
 		return rollout.ErrMalformed
 	case !found:
 		return ErrNotMember
-	case changing != "" && changing != member.ID, !slices.Equal(c.IfRoster, m.Roster):
+	case changing != "" && changing != member.ID && len(m.Leaving) == 0, !slices.Equal(c.IfRoster, m.Roster):
 		return ErrRosterBusy
-	case member == m.Leaving:
+	case m.IsLeaving(member.ID):
 		return nil
 	case member == m.Joining:
 		m.Joining = Member{}
@@ -212,18 +232,20 @@ func (m *Membership) remove(c RosterChange) error {
 	default:
 		m.setRoster(slices.DeleteFunc(slices.Clone(m.Roster), hasID(member.ID)))
 	}
-	m.Leaving, m.Promoted, m.Lagging = member, "", c.Logs
+	m.Leaving, m.Promoted, m.Lagging = slices.Concat(m.Leaving, []Member{member}), "", c.Logs
 	return nil
 }
 
 func (m *Membership) followed(c RosterChange) error {
-	if m.Settled() || !slices.Equal(c.IfRoster, m.Roster) || c.Member != m.Leaving {
+	if m.Settled() || !slices.Equal(c.IfRoster, m.Roster) || !slices.Equal(c.IfLeaving, m.Leaving) {
 		return rollout.ErrOutOfTurn
 	}
 	m.Lagging = slices.DeleteFunc(slices.Clone(m.Lagging), func(log string) bool { return slices.Contains(c.Logs, log) })
 	if m.Settled() {
-		m.retire(m.Leaving)
-		m.Leaving, m.Promoted, m.Lagging = Member{}, "", nil
+		for _, member := range m.Leaving {
+			m.retire(member)
+		}
+		m.Leaving, m.Promoted, m.Lagging = nil, "", nil
 	}
 	return nil
 }
@@ -256,7 +278,7 @@ func (v *View) refound(c Refound) error {
 			return err
 		}
 	}
-	others := slices.Concat(v.Roster, []Member{v.Joining, v.Leaving})
+	others := v.Seated()
 	v.setRoster([]Member{c.Member})
 	for _, other := range others {
 		if other.DirID != c.Member.DirID {
@@ -265,7 +287,7 @@ func (v *View) refound(c Refound) error {
 	}
 	v.RosterVersion++
 	v.LastToken += tokenGap
-	v.CohortID, v.Joining, v.Leaving, v.Promoted, v.Lagging = c.CohortID, Member{}, Member{}, "", nil
+	v.CohortID, v.Joining, v.Leaving, v.Promoted, v.Lagging = c.CohortID, Member{}, nil, "", nil
 	return nil
 }
 

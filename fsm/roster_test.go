@@ -33,14 +33,14 @@ func TestARosterChangeIsFinalOnlyWhenEveryLogHasFollowed(t *testing.T) {
 
 	change(RosterChange{Step: Remove, Member: b, Logs: logs, IfRoster: []Member{b}}, ErrRosterBusy)
 	change(RosterChange{Step: Remove, Member: b, Logs: logs, IfRoster: v.Roster}, nil)
-	change(RosterChange{Step: Followed, Member: b, Logs: logs[:1], IfRoster: v.Roster}, nil)
+	change(RosterChange{Step: Followed, IfLeaving: []Member{b}, Logs: logs[:1], IfRoster: v.Roster}, nil)
 	departed()
 	// The id still votes in the messages log, where an empty disk could erase entries.
 	change(RosterChange{Step: Invite, Member: b2}, ErrRosterBusy)
 	if err := v.advance(rollout.Command{Propose: &rollout.Propose{Digest: "next", StageTimeout: 1}}, nil); !errors.Is(err, ErrRosterBusy) {
 		t.Fatalf("a rollout during a removal: %v", err)
 	}
-	late := RosterChange{Step: Followed, Member: b, Logs: logs[1:], IfRoster: v.Roster}
+	late := RosterChange{Step: Followed, IfLeaving: []Member{b}, Logs: logs[1:], IfRoster: v.Roster}
 	change(late, nil)
 	departed("b")
 

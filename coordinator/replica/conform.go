@@ -30,12 +30,16 @@ type seatChange struct {
 
 func (g *Group) nextChange(seats Seats) (change seatChange, differs bool) {
 	votes := map[string]bool{}
+	var surplus []string
 	for _, server := range g.raft.GetConfiguration().Configuration().Servers {
 		id := string(server.ID)
 		if id != seats.Learner && !slices.Contains(seats.Voters, id) {
-			return seatChange{member: server.ID, remove: true}, true
+			surplus = append(surplus, id)
 		}
 		votes[id] = server.Suffrage == raft.Voter
+	}
+	if len(surplus) > 0 {
+		return seatChange{member: raft.ServerID(g.longestSilent(surplus)), remove: true}, true
 	}
 	for _, id := range seats.Voters {
 		if voter, present := votes[id]; !voter {
@@ -44,6 +48,14 @@ func (g *Group) nextChange(seats Seats) (change seatChange, differs bool) {
 	}
 	_, present := votes[seats.Learner]
 	return seatChange{member: raft.ServerID(seats.Learner)}, seats.Learner != "" && !present
+}
+
+// longestSilent is the one to remove first, since that may take the votes of the others.
+func (g *Group) longestSilent(ids []string) string {
+	term := g.Term()
+	return slices.MinFunc(ids, func(a, b string) int {
+		return g.transport.progressOf(a, term).contact.Compare(g.transport.progressOf(b, term).contact)
+	})
 }
 
 // Conform changes the group, one member at a time, and returns nil once it has

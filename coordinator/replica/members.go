@@ -76,9 +76,17 @@ func (g *Group) LastContact() map[string]time.Time {
 // touch, and returns once another member is known to lead. On a member that
 // does not lead it does nothing.
 func (g *Group) TransferLeadership(ctx context.Context) error {
+	return g.TransferLeadershipPast(ctx, nil)
+}
+
+// TransferLeadershipPast is TransferLeadership with some voters passed over.
+func (g *Group) TransferLeadershipPast(ctx context.Context, unwanted []string) error {
 	ctx, cancel := g.bound(ctx)
 	defer cancel()
 	failed := map[string]bool{}
+	for _, id := range unwanted {
+		failed[id] = true
+	}
 	for attempted := false; ; {
 		changed := g.Changed()
 		term, leading := g.LeaderTerm()

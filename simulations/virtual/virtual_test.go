@@ -59,8 +59,8 @@ func TestSchedules(t *testing.T) {
 }
 
 // TestRegressions runs the seeds that once found a fault, often enough to be likely
-// to meet it again. A change to newSchedule gives them other meanings, so a fault
-// should also have a test of its own beside its fix.
+// to meet it again. A change to newSchedule gives them other meanings, so each fault
+// also has a test of its own beside its fix.
 func TestRegressions(t *testing.T) {
 	for _, seed := range []uint64{
 		1,    // A follower with a full disk was sent an old snapshot, and went back in time.

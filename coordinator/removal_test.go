@@ -1,0 +1,95 @@
+package coordinator_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/cohort-bridge/cohort/coordinator"
+	"github.com/cohort-bridge/cohort/fsm"
+	"github.com/cohort-bridge/cohort/rollout"
+)
+
+// stallRemoval starts a cohort, and has members die just after they have answered
+// the check that comes before a removal.
+func (c *cohort) stallRemoval(size int, cast func(leader string, others []string) (leaver string, dying []string)) (leaver string, dead []string) {
+	c.t.Helper()
+	c.ids = []string{"a", "b", "c", "d", "e"}[:size]
+	c.peers = newCohort(c.t, c.ids...).peers
+	var gates []*gate
+	for _, id := range c.ids {
+		c.launch(id, func(cfg *coordinator.Config) {
+			gates = append(gates, &gate{Network: cfg.Network})
+			cfg.Network = gates[len(gates)-1]
+		})
+	}
+	c.mustBoot(c.ids...)
+	leader, others := c.roles()
+	leaver, dead = cast(leader, others)
+	for _, id := range dead[1:] {
+		c.kill(id)
+	}
+	for _, g := range gates {
+		g.shut.Store(&dead[0])
+	}
+	synctest.Wait() // for the dials that had passed a gate
+	for _, id := range c.ids {
+		c.net.Drop(id, dead[0])
+	}
+	synctest.Wait() // for the dropped connections to close
+	if err := c.up[leader].RemoveMember(c.t.Context(), leaver, ""); !errors.Is(err, coordinator.ErrOutcomeUnknown) {
+		c.t.Fatalf("a removal that cannot finish: %v", err)
+	}
+	c.kill(dead[0])
+	for _, g := range gates {
+		g.shut.Store(nil)
+	}
+	return leaver, dead
+}
+
+func TestAMemberThatDiesDuringARemovalCanBeRemovedToo(t *testing.T) {
+	for name, test := range map[string]struct {
+		size int
+		cast func(leader string, others []string) (string, []string)
+	}{
+		"three":                  {3, func(_ string, o []string) (string, []string) { return o[0], o[1:] }},
+		"the other way round":    {3, func(_ string, o []string) (string, []string) { return o[1], o[:1] }},
+		"the coordinator leaves": {3, func(leader string, o []string) (string, []string) { return leader, o[:1] }},
+		"five, with one down":    {5, func(_ string, o []string) (string, []string) { return o[0], o[1:3] }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, c *cohort) {
+				leaver, dead := c.stallRemoval(test.size, test.cast)
+				left := slices.DeleteFunc(slices.Clone(c.ids), func(id string) bool { return id == leaver || slices.Contains(dead, id) })
+				_, err := c.up[left[0]].Propose(t.Context(), proposal("second", 0))
+				if !errors.Is(err, fsm.ErrRosterBusy) {
+					t.Fatalf("a rollout during a removal: %v", err)
+				}
+				for _, id := range dead {
+					c.remove(left[0], id)
+				}
+				mustMention(t, err.Error(), leaver, "remove that one too")
+				c.stops(leaver, coordinator.ErrRemoved)
+				c.rosterIs(left...)
+				c.outcome(left[0], c.propose(left[0], "second", 0), rollout.Committed, "")
+				if departed := c.up[left[0]].Membership().Departed; len(departed) != len(dead)+1 {
+					t.Errorf("the sessions of %q are to be ended", departed)
+				}
+			})
+		})
+	}
+}
+
+func TestAStalledRemovalEndsWhenTheDeadMemberReturns(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cohort) {
+		leaver, dead := c.stallRemoval(5, func(_ string, o []string) (string, []string) { return o[0], o[1:3] })
+		left := slices.DeleteFunc(slices.Clone(c.ids), func(id string) bool { return id == leaver })
+		if err := c.up[leaver].RemoveMember(t.Context(), c.up[leaver].Status().Coordinator, ""); !errors.Is(err, fsm.ErrRosterBusy) {
+			t.Fatalf("a second removal, of a member that is up: %v", err)
+		}
+		c.start(dead[0])
+		c.stops(leaver, coordinator.ErrRemoved)
+		c.rosterIs(left...)
+	})
+}

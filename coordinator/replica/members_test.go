@@ -1,0 +1,55 @@
+package replica
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// Raft queues an offer for the goroutine that replicates to the follower. The queue has
+// room for one, and raft refuses every write for as long as a second waits to get in.
+func TestASecondOfferOfTheLeadToAStuckFollowerBlocksNoWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := inMemory(t, trio...)
+		leader, followers := c.roles()
+		stuck, sound := followers[0].id, followers[1].id
+		disk := c.storage[stuck].(*Memory)
+		disk.FailWrites(syscall.ENOSPC)
+		defer disk.FailWrites(nil)
+		c.propose(leader, "before")
+		c.stop(sound)
+		time.Sleep(time.Second)
+
+		for range 3 {
+			if err := leader.TransferLeadership(t.Context()); !errors.Is(err, ErrNoSuccessor) {
+				t.Fatalf("handing over to a follower that cannot catch up: %v", err)
+			}
+			time.Sleep(time.Second)
+		}
+		c.start(sound)
+		c.propose(leader, "after")
+		if !leader.IsLeader() {
+			t.Error("the write needed another leader")
+		}
+	})
+}
+
+func TestTheLeadPassesOverThoseWhoAreUnwanted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := inMemory(t, trio...)
+		for round := range 4 {
+			time.Sleep(time.Second)
+			leader, followers := c.roles()
+			slices.SortFunc(followers, func(a, b *Group) int { return cmp.Compare(a.id, b.id) })
+			wanted, unwanted := followers[round%2].id, followers[1-round%2].id
+			must(t, leader.TransferLeadershipPast(t.Context(), []string{unwanted}))
+			if got := leader.Leader(); got != wanted {
+				t.Fatalf("%s leads, want %s", got, wanted)
+			}
+		}
+	})
+}
