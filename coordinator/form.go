@@ -282,7 +282,8 @@ func (m *Member) answerGreeting(from string, theirs greeting) greeting {
 	// each other without pause while they wait for a third.
 	_, listed := m.peers[from]
 	_, seated := theirs.Membership.Find(m.id)
-	decisive := listed && theirs.Document != nil || (listed || seated) && theirs.Founding.agreed()
+	known := listed || seated || theirs.Membership.IsFormer(m.id)
+	decisive := listed && theirs.Document != nil || known && theirs.Founding.agreed()
 	if decisive && !m.founding().agreed() {
 		select {
 		case m.greeted <- theirs:

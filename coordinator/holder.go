@@ -38,7 +38,7 @@ type checkIn struct {
 	// Seen is the last token in the member's view. A grant that it never learns of must lapse.
 	Seen   uint64
 	Faulty bool
-	// Released is by token, and true for a finished adoption.
+	// Released is by token, and true for a lease whose sessions have been ended.
 	Released map[uint64]bool
 }
 
@@ -107,6 +107,11 @@ func (h *Holder) Leases() []fsm.Lease {
 	return h.m.state.View().Leases
 }
 
+// IsFinished reports whether a key is free, and its last holder ended its sessions.
+func (h *Holder) IsFinished(key string) bool {
+	return h.m.isCaughtUp() && slices.Contains(h.m.state.View().Finished, key)
+}
+
 // ValidUntil is the moment up to which no other process can hold the key. It is
 // in the past unless this one holds it under that token and has renewed it.
 func (h *Holder) ValidUntil(key string, token uint64) time.Time {
@@ -117,7 +122,7 @@ func (h *Holder) ValidUntil(key string, token uint64) time.Time {
 }
 
 // Release gives up a lease that the process will not use again. Finished says
-// that a departed member's sessions have been ended. It may be repeated.
+// that the sessions under it have been ended. It may be repeated.
 func (h *Holder) Release(key string, token uint64, finished bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

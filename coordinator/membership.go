@@ -63,7 +63,11 @@ func (m *Member) CohortID() string { return m.founding().CohortID }
 
 // Address returns where a member listens, or "" if that is unknown.
 func (m *Member) Address(id string) string {
-	seat, found := m.Membership().Find(id)
+	now := m.Membership()
+	seat, found := now.Find(id)
+	if former, is := m.lostFounder(now); !found && is && former.ID == id {
+		seat = former
+	}
 	// Config.Peers was written for the founders. One that has since been replaced
 	// is at the address that it was added with.
 	founder := func(f fsm.Member) bool { return f.DirID == seat.DirID }
@@ -74,6 +78,21 @@ func (m *Member) Address(id string) string {
 		return cmp.Or(seat.Address, m.fallbackAddress)
 	}
 	return seat.Address
+}
+
+// lostFounder returns the member that founded the cohort alone, if it has been removed
+// and has not heard. Its file names no peer, so on an empty disk it would found another
+// unless it is told.
+func (m *Member) lostFounder(now fsm.Membership) (fsm.Member, bool) {
+	founders := m.founding().Roster
+	if len(founders) != 1 || !slices.Contains(now.Unaware, founders[0].ID) {
+		return fsm.Member{}, false
+	}
+	former, found := now.FindFormer(founders[0].ID)
+	if slices.ContainsFunc(now.Seated(), func(other fsm.Member) bool { return other.Address == former.Address }) {
+		return fsm.Member{}, false
+	}
+	return former, found
 }
 
 // learn keeps a newer membership. It returns why this member is shut out, if it is.
@@ -112,7 +131,11 @@ func (m *Member) hear(theirs greeting) {
 	}
 	ours := m.Membership()
 	record := rosterRecord{Membership: theirs.Membership}
-	switch seat, counted := theirs.Membership.Find(m.id); {
+	seat, counted := theirs.Membership.Find(m.id)
+	if !counted && slices.Contains(theirs.Membership.Unaware, m.id) {
+		seat, counted = theirs.Membership.FindFormer(m.id)
+	}
+	switch {
 	case theirs.Founding.CohortID == self.Founding.CohortID:
 	case slices.Contains(theirs.Membership.Retired, self.DirID):
 		m.yieldTo(theirs.Member)
@@ -163,7 +186,8 @@ func (m *Member) gossip(ctx context.Context) {
 			interval = catchUpRetry
 		}
 		// Each greeting stands alone, so that a silent peer delays no news.
-		for _, id := range append(fsm.IDs(now.Roster), now.Joining.ID) {
+		founder, _ := m.lostFounder(now)
+		for _, id := range append(fsm.IDs(now.Roster), now.Joining.ID, founder.ID) {
 			if id != m.id && id != "" {
 				m.spawn(func(ctx context.Context) { m.greetAll(ctx, []string{id}, m.greeting(false)) })
 			}

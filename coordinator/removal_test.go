@@ -5,8 +5,10 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator"
+	"github.com/cohort-bridge/cohort/coordinator/placement"
 	"github.com/cohort-bridge/cohort/fsm"
 	"github.com/cohort-bridge/cohort/rollout"
 )
@@ -79,6 +81,45 @@ func TestAMemberThatDiesDuringARemovalCanBeRemovedToo(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheCoordinatorWatchesAFormerMemberUntilItHasHeard(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cohort) {
+		c.start(c.ids...)
+		leader, others := c.roles()
+		gone, holder := others[0], c.up[leader].Holder()
+		c.declare(placement.Stance{Shares: true}, leader)
+		finishAdoption := func(wantStrays ...string) {
+			t.Helper()
+			l := c.awaitLease("an adoption", func(l fsm.Lease) bool { return l.Departed })
+			if strays := holder.Strays(); len(strays) > 0 {
+				t.Errorf("a look for %q would evict the adopter", strays)
+			}
+			holder.Release(l.Key, l.Token, true)
+			time.Sleep(time.Second)
+			if strays, second := holder.Strays(), c.up[others[1]].Holder().Strays(); !slices.Equal(strays, wantStrays) || len(second) > 0 {
+				t.Fatalf("the coordinator watches %q and the other member %q, want %q and none", strays, second, wantStrays)
+			}
+		}
+		c.isolate(gone)
+		c.remove(leader, gone)
+		finishAdoption(gone)
+		holder.Sweep(gone)
+		finishAdoption(gone)
+
+		before := c.up[leader].LogIndex()
+		time.Sleep(time.Minute)
+		if writes := c.up[leader].LogIndex() - before; writes != 0 {
+			t.Errorf("%d writes while idle", writes)
+		}
+
+		c.net.Heal()
+		c.eventually("it hears", c.up[gone].ShutOut)
+		if err := c.up[gone].Farewell(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		finishAdoption()
+	})
 }
 
 func TestAStalledRemovalEndsWhenTheDeadMemberReturns(t *testing.T) {

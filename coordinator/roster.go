@@ -148,6 +148,29 @@ func (m *Member) sweep(ctx context.Context, id, requestID string) error {
 	return m.changeRoster(ctx, requestID, fsm.RosterChange{Step: fsm.Sweep, Member: fsm.Member{ID: id}})
 }
 
+// Strays lists the former members whose broker sessions this one is to look out for:
+// they have been ended, but their member may not know it. Only the coordinator has any.
+func (h *Holder) Strays() []string {
+	if !h.m.isCaughtUp() || !h.m.group.IsLeader() {
+		return nil
+	}
+	now := h.m.state.View()
+	return slices.DeleteFunc(slices.Clone(now.Unaware), func(id string) bool {
+		replacement, _ := now.Find(id)
+		return replacement.DirID != "" || slices.Contains(now.Departed, id)
+	})
+}
+
+// Sweep asks for a former member's sessions to be drained and ended again. If the
+// request is lost, the member is still among the Strays.
+func (h *Holder) Sweep(id string) {
+	h.m.spawn(func(ctx context.Context) {
+		if err := h.m.sweep(ctx, id, ""); err != nil {
+			h.m.log.Debug("cannot have a former member's sessions ended", "former", id, "error", err)
+		}
+	})
+}
+
 // ShutOut reports whether the member has stopped because its cohort goes on without it.
 func (m *Member) ShutOut() bool {
 	return errors.Is(m.Err(), ErrRemoved) || errors.Is(m.Err(), ErrSuperseded)
@@ -184,7 +207,7 @@ func (m *Member) answerFarewell(ctx context.Context, from, dirID string) (struct
 		return struct{}{}, nil // The sessions are those of its replacement.
 	}
 	// Every member is told at once, and one sweep will do.
-	return struct{}{}, m.sweep(ctx, from, "farewell "+dirID)
+	return struct{}{}, m.changeRoster(ctx, "farewell "+dirID, fsm.RosterChange{Step: fsm.Farewell, Member: fsm.Member{ID: from, DirID: dirID}})
 }
 
 // changeRoster writes a step, and lets this member's next read see it.

@@ -32,6 +32,18 @@ func (c *cohort) remove(through, id string) {
 	}
 }
 
+// grow adds members one by one, through a.
+func (c *cohort) grow(ids ...string) {
+	c.t.Helper()
+	for _, id := range ids {
+		if err := c.up["a"].AddMember(c.t.Context(), id, id+":8083", ""); err != nil {
+			c.t.Fatal(err)
+		}
+		c.launch(id, joining("a"))
+		c.mustBoot(id)
+	}
+}
+
 func (c *cohort) rosterIs(ids ...string) {
 	c.t.Helper()
 	c.ids = ids
@@ -210,13 +222,7 @@ func TestAWipedSoleFounderFormsNoSecondCohort(t *testing.T) {
 	simulate(t, func(_ *testing.T, c *cohort) {
 		c.peers = map[string]string{"a": "a:8083"}
 		c.start("a")
-		for _, id := range []string{"b", "c"} {
-			if err := c.up["a"].AddMember(c.t.Context(), id, id+":8083", ""); err != nil {
-				c.t.Fatal(err)
-			}
-			c.launch(id, joining("a"))
-			c.mustBoot(id)
-		}
+		c.grow("b", "c")
 		c.rosterIs("a", "b", "c")
 		c.kill("a")
 		delete(c.disks, "a")
@@ -229,7 +235,16 @@ func TestAWipedSoleFounderFormsNoSecondCohort(t *testing.T) {
 		c.net.Heal()
 		c.stops("a", coordinator.ErrWiped)
 
+		// Nor does its removal hide it from them.
 		c.remove("b", "a")
+		delete(c.disks, "a")
+		c.launch("a")
+		c.mustFail("a", coordinator.ErrRostersDiffer, "--join")
+		c.net.Partition("a", "b", "c")
+		c.start("a")
+		c.net.Heal()
+		c.stops("a", coordinator.ErrWiped)
+
 		if err := c.up["b"].AddMember(c.t.Context(), "a", "a:8083", ""); err != nil {
 			c.t.Fatal(err)
 		}

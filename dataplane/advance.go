@@ -55,6 +55,10 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 			f.installed = false
 		}
 	}
+	s.trackDrop(now)
+	if standby {
+		state.since = max(state.since, s.droppedAt) // its owner may have been connected until then
+	}
 	expired := !state.connected && now-state.since >= in.traits.Retention
 	var gone []*feed
 	for _, f := range in.feeds {
@@ -67,7 +71,7 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 			}
 		case p.standing == Final || f.wish == wishGone || standby && e.adoptedFrom != "":
 			if standby {
-				p.leaveToOwner(e, f)
+				p.leaveToOwner(s, e, f, now)
 			}
 			if p.inherited(e, f) {
 				f.installed = false
@@ -106,17 +110,6 @@ func (p *Plane) inherited(e *endpoint, f *feed) bool {
 	return slices.ContainsFunc(p.running.plan.endpoints, func(heir *endpoint) bool {
 		return slices.ContainsFunc(heir.feeds, func(planned *feedPlan) bool { return planned.sub.Key == f.sub.Key })
 	})
-}
-
-// leaveToOwner handles a dropped filter on a standby. While the session lives,
-// the filter is remembered, in case its owner dies before it has unsubscribed.
-func (p *Plane) leaveToOwner(e *endpoint, f *feed) {
-	if f.deliveries.head == nil && !f.moving {
-		f.lanes = nil
-	}
-	if p.running.identities[e.traits.Identity] == nil && (e.adoptedFrom != "" || p.leases[e.lease.key].Holder != "") {
-		f.installed = false
-	}
 }
 
 // retireFeed unsubscribes and drains a feed that the config has dropped, and reports when it is done with.

@@ -75,7 +75,7 @@ func (p *Plane) leaseGroups() []*leaseGroup {
 	}
 	for _, s := range p.sessions {
 		e, _ := s.state()
-		if e.lease.key == "" || e.adoptedFrom != "" {
+		if e.lease.key == "" || e.adoptedFrom != "" || p.othersToEnd(e) {
 			continue
 		}
 		g := groupOf(e.lease)
@@ -196,5 +196,8 @@ func (o *soleOwner) Release(key string, _ uint64, _ bool) {
 }
 
 func (*soleOwner) ValidUntil(string, uint64) time.Time { return time.Now().Add(time.Hour) }
+func (*soleOwner) IsFinished(string) bool              { return false }
+func (*soleOwner) Strays() []string                    { return nil }
+func (*soleOwner) Sweep(string)                        {}
 func (*soleOwner) HasQuorum() bool                     { return true }
 func (o *soleOwner) Changed() <-chan struct{}          { return o.changed }

@@ -36,6 +36,8 @@ type duty struct {
 	settleBy time.Duration
 	// holdsMessages is true from the opening of the gate until what the session held has been left to its source.
 	holdsMessages bool
+	// droppedAt is when the config let go of the session for good, and zero while it has not.
+	droppedAt time.Duration
 }
 
 // govern opens and shuts sessions as the leases say, and reports whether any is still standing down.
@@ -189,7 +191,7 @@ func (p *Plane) releaseUnused() {
 		idle := !needed[key] && (l.Adopts == "" || a.ending)
 		if p.holds(g) && !inUse[key] && (l.Recalled || p.paused || idle) {
 			p.released[g] = true
-			p.options.Ownership.Release(key, l.Token, idle && a.ending)
+			p.options.Ownership.Release(key, l.Token, idle)
 		}
 	}
 }

@@ -12,9 +12,16 @@ type Ownership interface {
 	// is in the past unless this member holds it under that token and has renewed it.
 	ValidUntil(key string, token uint64) time.Time
 	// Release gives up a lease that this process no longer uses and will not use
-	// again. Finished says that a departed member's sessions have been ended.
+	// again. Finished says that the sessions under it have been ended.
 	// It may be repeated.
 	Release(key string, token uint64, finished bool)
+	// IsFinished reports whether a key is free, and was last released as finished.
+	IsFinished(key string) bool
+	// Strays lists the former members that may have subscribed again, unknown to
+	// the cohort. Only one member is given any, since two that looked would see each other.
+	Strays() []string
+	// Sweep has a former member adopted as Departed once more.
+	Sweep(member string)
 	// HasQuorum reports whether the member is in touch with a coordinator.
 	HasQuorum() bool
 	// Changed is signalled when Leases or HasQuorum change, and when a lease

@@ -126,6 +126,7 @@ func (p *Plane) startBackground() {
 	})
 	p.background.Go(func() { p.undertaker.run(ctx) })
 	p.background.Go(func() { p.settle(ctx) })
+	p.background.Go(func() { p.watchStrays(ctx) })
 }
 
 // settle carries swaps through to their end.

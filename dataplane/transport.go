@@ -202,6 +202,13 @@ type Bequeather interface {
 	Inheritable(key string) bool
 }
 
+// Inspector is an Endpoint that can tell whether its peer keeps anything for its identity.
+type Inspector interface {
+	// HasSession may evict whoever is connected under the identity. It takes no
+	// message, leaves a session as it was, and leaves none where there was none.
+	HasSession(context.Context) (bool, error)
+}
+
 // Farewell says what should become of the state that the peer keeps for an endpoint.
 type Farewell int
 

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// maxFinished bounds View.Finished. A key that falls off only has its sessions ended again.
+const maxFinished = 1024
+
 // Lease is the right of one process to run something. The log records who holds
 // it; how long for is kept on clocks, so that a renewal writes nothing.
 type Lease struct {
@@ -42,8 +45,8 @@ type LeaseChange struct {
 type LeaseEnd struct {
 	Key   string `json:"key"`
 	Token uint64 `json:"token"`
-	// Finished says that the sessions of a departed member have been ended. It
-	// does not count once the lease has been recalled.
+	// Finished says that the sessions under the key have been ended. For a departed
+	// member's, it does not count once the lease has been recalled.
 	Finished bool `json:"finished,omitzero"`
 }
 
@@ -73,6 +76,9 @@ func (v *View) changeLeases(c LeaseChange) error {
 			continue
 		}
 		delete(leases, l.Key)
+		if end.Finished && l.Adopts == "" {
+			v.Finished = prepend(l.Key, v.Finished, maxFinished)
+		}
 		if end.Finished && l.Departed && !l.Recalled {
 			v.Departed = slices.DeleteFunc(slices.Clone(v.Departed), func(id string) bool { return id == l.Adopts })
 		}
@@ -91,6 +97,7 @@ func (v *View) changeLeases(c LeaseChange) error {
 			leases[l.Key] = l
 		}
 	}
+	v.Finished = slices.DeleteFunc(slices.Clone(v.Finished), func(key string) bool { _, held := leases[key]; return held })
 	v.Leases = slices.SortedFunc(maps.Values(leases), func(a, b Lease) int { return cmp.Compare(a.Key, b.Key) })
 	return nil
 }

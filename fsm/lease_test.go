@@ -28,6 +28,19 @@ func TestLeaseChangesAreFencedByToken(t *testing.T) {
 	change(LeaseChange{End: []LeaseEnd{{Key: "y", Token: 1}}, Grant: []Lease{{Key: "y", Holder: "b"}}}, x, Lease{Key: "y", Holder: "b", Token: 3})
 }
 
+func TestAKeyIsFinishedUntilItIsGrantedAgain(t *testing.T) {
+	f := formed(t)
+	change := func(c LeaseChange, want ...string) {
+		t.Helper()
+		if apply(t, f, Command{Leases: &c}); !slices.Equal(f.View().Finished, want) {
+			t.Fatalf("finished: %q, want %q", f.View().Finished, want)
+		}
+	}
+	change(LeaseChange{Grant: []Lease{{Key: "x"}, {Key: "y"}}})
+	change(LeaseChange{End: []LeaseEnd{{Key: "x", Token: 1, Finished: true}, {Key: "y", Token: 2}}}, "x")
+	change(LeaseChange{Grant: []Lease{{Key: "x"}}})
+}
+
 func TestRemovedMemberIsDepartedUntilAnAdoptionFinishes(t *testing.T) {
 	a, b, logs := Member{ID: "a", DirID: "1"}, Member{ID: "b", DirID: "2"}, []string{"control"}
 	f := New()

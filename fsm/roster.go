@@ -48,6 +48,9 @@ type Membership struct {
 	Former []Member `json:"former,omitempty"`
 	// Departed names those of them whose broker sessions have yet to be ended.
 	Departed []string `json:"departed,omitempty"`
+	// Unaware names those of them that are not known to have heard of their removal,
+	// and so may start again and subscribe.
+	Unaware []string `json:"unaware,omitempty"`
 	// Retired holds the data directories that must never take part again.
 	Retired []string `json:"retired,omitempty"`
 	// PastRosters holds the ids of each earlier roster, newest first.
@@ -84,10 +87,14 @@ func (m Membership) InRoster(id string) bool { return slices.ContainsFunc(m.Rost
 func (m Membership) IsFormer(id string) bool { return slices.ContainsFunc(m.Former, hasID(id)) }
 
 // Find returns a member that is in the roster, joining or leaving.
-func (m Membership) Find(id string) (Member, bool) {
-	all := m.Seated()
-	if i := slices.IndexFunc(all, hasID(id)); i >= 0 {
-		return all[i], true
+func (m Membership) Find(id string) (Member, bool) { return find(m.Seated(), id) }
+
+// FindFormer returns a member of which IsFormer is true.
+func (m Membership) FindFormer(id string) (Member, bool) { return find(m.Former, id) }
+
+func find(members []Member, id string) (Member, bool) {
+	if i := slices.IndexFunc(members, hasID(id)); i >= 0 {
+		return members[i], true
 	}
 	return Member{}, false
 }
@@ -113,6 +120,8 @@ const (
 	// Sweep has a former member's broker sessions ended once more, since it may
 	// have gone on using them before it heard of its removal.
 	Sweep RosterStep = "sweep"
+	// Farewell is a Sweep for a data directory that has heard, and will not run again.
+	Farewell RosterStep = "farewell"
 )
 
 // RosterChange is one step in adding or removing a member.
@@ -144,7 +153,7 @@ func (v *View) changeRoster(c RosterChange) error {
 		return ErrNotFormed
 	}
 	// A rollout's epoch must stay the roster.
-	if c.Step != Claim && c.Step != Followed && c.Step != Sweep && !v.Machine.Latest.Final() {
+	if !slices.Contains([]RosterStep{Claim, Followed, Sweep, Farewell}, c.Step) && !v.Machine.Latest.Final() {
 		return rollout.ErrBusy
 	}
 	v.RosterVersion++
@@ -161,6 +170,8 @@ func (v *View) changeRoster(c RosterChange) error {
 		return v.followed(c)
 	case Sweep:
 		return v.sweep(c.Member.ID)
+	case Farewell:
+		return v.farewell(c.Member)
 	}
 	return rollout.ErrMalformed
 }
@@ -265,6 +276,14 @@ func (v *View) sweep(id string) error {
 	return nil
 }
 
+func (v *View) farewell(from Member) error {
+	// An earlier directory of that id does not speak for the last.
+	if slices.ContainsFunc(v.Former, func(former Member) bool { return former.DirID == from.DirID }) {
+		v.Unaware = slices.DeleteFunc(slices.Clone(v.Unaware), func(id string) bool { return id == from.ID })
+	}
+	return v.sweep(from.ID)
+}
+
 func (v *View) refound(c Refound) error {
 	switch {
 	case !v.Formed():
@@ -300,6 +319,7 @@ func (m *Membership) setRoster(roster []Member) {
 	m.Roster = roster
 	m.Former = slices.DeleteFunc(slices.Clone(m.Former), func(former Member) bool { return m.InRoster(former.ID) })
 	m.Departed = slices.DeleteFunc(slices.Clone(m.Departed), m.InRoster)
+	m.Unaware = slices.DeleteFunc(slices.Clone(m.Unaware), m.InRoster)
 }
 
 func (m *Membership) retire(member Member) {
@@ -311,5 +331,6 @@ func (m *Membership) retire(member Member) {
 	if served && !m.InRoster(member.ID) && !m.IsFormer(member.ID) {
 		m.Former = prepend(member, m.Former, maxRemembered)
 		m.Departed = prepend(member.ID, m.Departed, maxRemembered)
+		m.Unaware = slices.DeleteFunc(prepend(member.ID, m.Unaware, maxRemembered), func(id string) bool { return !m.IsFormer(id) })
 	}
 }

@@ -26,8 +26,8 @@ func TestARosterChangeIsFinalOnlyWhenEveryLogHasFollowed(t *testing.T) {
 	}
 	departed := func(want ...string) {
 		t.Helper()
-		if !slices.Equal(v.Departed, want) || !slices.Equal(IDs(v.Former), want) {
-			t.Fatalf("departed %q and former %v, want %q", v.Departed, v.Former, want)
+		if !slices.Equal(v.Departed, want) || !slices.Equal(IDs(v.Former), want) || !slices.Equal(v.Unaware, want) {
+			t.Fatalf("departed %q, former %v and unaware %q, want %q", v.Departed, v.Former, v.Unaware, want)
 		}
 	}
 
@@ -64,6 +64,8 @@ func TestARosterChangeIsFinalOnlyWhenEveryLogHasFollowed(t *testing.T) {
 	if err := v.refound(Refound{CohortID: "new", Member: a}); err != nil || v.Machine.Latest.State != rollout.Aborted {
 		t.Fatalf("refounding during a rollout: %v, and it is %s", err, v.Machine.Latest.State)
 	}
+	departed("b")
+	change(RosterChange{Step: Farewell, Member: b}, nil) // from the directory that b2 replaced
 	departed("b")
 	// The outbox may hold tokens from entries that this copy of the log never got.
 	if skipped := v.LastToken - lastToken; skipped < 1e9 {

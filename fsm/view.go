@@ -69,6 +69,8 @@ type View struct {
 	// Leases is sorted by key. LastToken is that of the latest grant.
 	Leases    []Lease `json:"leases"`
 	LastToken uint64  `json:"last_token"`
+	// Finished holds the free keys whose last holder ended their sessions, newest first.
+	Finished []string `json:"finished,omitempty"`
 
 	// Transaction is the latest that has not been closed. It may have expired.
 	Transaction Transaction `json:"transaction,omitzero"`

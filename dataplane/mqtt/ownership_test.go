@@ -115,6 +115,63 @@ func TestStandbyConvergesOnlyOnceThereIsAnOwner(t *testing.T) {
 	f.Await("it converges", func() bool { c := f.Convergence(); return c.Converged && len(c.Unproven) == 0 })
 }
 
+// The owner has a backlog under a session that the standby has seen dropped, and then either ends it or dies.
+func TestStandbyEndsADroppedSessionUnlessItsOwnerHas(t *testing.T) {
+	t.Parallel()
+	for _, change := range []string{"confirmed", "reverted", "moved", "finished"} {
+		t.Run(change, func(t *testing.T) {
+			f := newFixture(t, mosquitto, mosquitto)
+			o := f.join()
+			dropped := f.exclusive(settings{})
+			kept := strings.Replace(dropped, "client_id: source", "client_id: kept", 1)
+			if change == "moved" {
+				kept = f.exclusive(settings{sourceURL: f.toB.URL()})
+			}
+			owner := planetest.New(t, mqtt.Transport())
+			owner.Serve(dropped)
+			owner.Halt()
+			f.send(10)
+
+			keys := []string{sourceKey, "mqtt kept", "mqtt destination"}
+			for _, key := range keys {
+				o.Set(dataplane.Lease{Key: key, Holder: "owner", Token: 1})
+			}
+			if change == "reverted" {
+				base := f.Run(kept, dataplane.Final)
+				f.Run(dropped, dataplane.Trial)
+				f.Swap(base, dataplane.Final)
+			} else {
+				f.Run(dropped, dataplane.Final)
+				f.Swap(f.Run(kept, dataplane.Trial), dataplane.Final)
+			}
+			bidsForIt := func() bool {
+				return slices.ContainsFunc(o.Stance().Bids, func(b dataplane.Bid) bool { return slices.Contains(b.Keys, sourceKey) })
+			}
+			if change != "moved" && bidsForIt() {
+				t.Errorf("it bids for what its owner is ending: %+v", o.Stance())
+			}
+
+			o.Release(sourceKey, 1, change == "finished")
+			if change == "finished" {
+				o.Set(dataplane.Lease{Key: "mqtt kept", Holder: "third", Token: 2})
+				f.Await("it has seen the leases", func() bool { return f.Session("a").Owner == "third" })
+				if bidsForIt() {
+					t.Errorf("it bids for what its owner has ended: %+v", o.Stance())
+				}
+				return
+			}
+			f.Await("it bids", bidsForIt)
+			for _, key := range keys {
+				o.Set(dataplane.Lease{Key: key, Holder: "m", Token: 2})
+			}
+			f.Await("the backlog arrives", func() bool { return f.stream.Tally(f.sink).Lost == 0 })
+			f.Await("it ends the session", func() bool {
+				return change == "moved" && f.toA.Open() == 0 || slices.Contains(o.Finished(), sourceKey)
+			})
+		})
+	}
+}
+
 func TestAdoptionOfADeadMembersShare(t *testing.T) {
 	for name, departed := range map[string]bool{"it returns": false, "it is removed": true} {
 		t.Run(name, func(t *testing.T) {
@@ -165,6 +222,32 @@ func TestDepartedMemberStaysSubscribedUntilItsAdopterIs(t *testing.T) {
 	f.Await("it disconnects", func() bool { return !f.Session("a").Connected })
 	f.toA.Heal()
 	f.Await("it ends the session", func() bool { return len(o.Finished()) == 1 })
+}
+
+func TestLookingForStraysFindsOnlyWhatIsThereAndHarmsNothing(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"v5", "v3.1.1"} {
+		t.Run(version, func(t *testing.T) {
+			f := newFixture(t, mosquitto, mosquitto)
+			o := f.join()
+			document := strings.Replace(f.shared(), ownSuffix, ownSuffix+", protocol_version: "+version, 1)
+			stray := planetest.New(t, mqtt.Transport())
+			stray.Reopen(func(options *dataplane.Options) { options.MemberID = "stray" })
+			stray.Serve(document)
+			stray.Halt()
+			f.Serve(document)
+			f.send(100)
+
+			// The second look for the one that is gone would find what the first had left.
+			o.Watch("gone", "gone", "stray")
+			f.Await("it finds a session", func() bool { return len(o.Swept()) > 0 })
+			if swept, looks := o.Swept(), f.toA.Connects("source-gone"); !slices.Equal(swept, []string{"stray"}) || looks < 2 {
+				t.Fatalf("swept %q, after %d looks for the other", swept, looks)
+			}
+			o.Set(dataplane.Lease{Key: "member stray", Holder: "m", Token: 1, Adopts: "stray", Departed: true})
+			f.Await("every message arrives", func() bool { return f.stream.Tally(f.sink).Lost == 0 })
+		})
+	}
 }
 
 func TestMemberWithoutAQuorumDoesNotFightItsAdopter(t *testing.T) {

@@ -37,6 +37,45 @@ func (e *endpoint) probe(ctx context.Context, b broker) error {
 	return err
 }
 
+// HasSession implements dataplane.Inspector. The brokers of a session are one cluster, so any will do.
+func (e *endpoint) HasSession(ctx context.Context) (present bool, err error) {
+	for _, b := range e.brokers {
+		if present, err = e.inspect(ctx, b); err == nil {
+			break
+		}
+	}
+	return present, err
+}
+
+// inspect has to resume the session, or start one: MQTT has no way to ask.
+func (e *endpoint) inspect(ctx context.Context, b broker) (present bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, e.ReconnectTimeout)
+	defer cancel()
+	c, connack, err := e.open(ctx, b, func(p *packets.Connect) {
+		p.Properties.ReceiveMaximum = new(uint16(1))
+		p.WillFlag, p.WillQOS, p.WillRetain = false, 0, false
+	})
+	if err != nil {
+		return false, err
+	}
+	defer c.socket.Close()
+	if connack.SessionPresent {
+		return true, nil
+	}
+	if e.is311() {
+		return false, e.visit(ctx, b, e.clientID)
+	}
+	goodbye, err := c.encode(&packets.Disconnect{Properties: &packets.Properties{SessionExpiryInterval: new(uint32(0))}})
+	if err != nil {
+		return false, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = c.socket.Close() })()
+	if _, err = c.socket.Write(goodbye); err == nil {
+		_, _ = c.reader.ReadByte() // the broker hangs up once it has dropped the session
+	}
+	return false, err
+}
+
 // visit starts a clean session, which wipes any other of that client id, and leaves at once.
 func (e *endpoint) visit(ctx context.Context, b broker, clientID string) error {
 	c, _, err := e.open(ctx, b, func(p *packets.Connect) {

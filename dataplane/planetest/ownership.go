@@ -18,6 +18,8 @@ type Ownership struct {
 	leases   map[string]dataplane.Lease
 	lapsed   bool
 	finished []string
+	// strays are watched until they are swept.
+	strays, swept []string
 }
 
 // NewOwnership returns one with no leases.
@@ -54,6 +56,34 @@ func (o *Ownership) Finished() []string {
 	defer o.mu.Unlock()
 	return slices.Clone(o.finished)
 }
+
+// Watch sets the strays.
+func (o *Ownership) Watch(members ...string) { o.change(func() { o.strays = members }) }
+
+// Swept lists the members that Sweep was called for.
+func (o *Ownership) Swept() []string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.swept)
+}
+
+// IsFinished implements dataplane.Ownership.
+func (o *Ownership) IsFinished(key string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_, held := o.leases[key]
+	return !held && slices.Contains(o.finished, key)
+}
+
+// Strays implements dataplane.Ownership.
+func (o *Ownership) Strays() []string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(o.strays), func(member string) bool { return slices.Contains(o.swept, member) })
+}
+
+// Sweep implements dataplane.Ownership.
+func (o *Ownership) Sweep(member string) { o.change(func() { o.swept = append(o.swept, member) }) }
 
 // Declare implements dataplane.Ownership.
 func (o *Ownership) Declare(s dataplane.Stance) { o.change(func() { o.stance = s }) }

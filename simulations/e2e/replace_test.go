@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,6 +67,35 @@ func TestRevertedReplacementLeavesNoSessionOfADeadMember(t *testing.T) {
 	r.cohort("revert")
 	r.expectOutcome(posted.Generation, wire.Reverted)
 	must(t, r.Stream.Send(ctx, 100))
+	r.expectAtLeastOnce()
+}
+
+// The revert comes while the dead owner's lease still runs, so nobody else has had the new session.
+func TestRevertedReplacementLeavesNoSessionOfADeadOwner(t *testing.T) {
+	t.Parallel()
+	r := start(t, harness.RigOptions{Configure: func(b *harness.Bridge) []byte {
+		b.Exclusive, b.Window, b.Hold = true, 4*time.Minute, 2*time.Minute
+		return b.YAML()
+	}})
+	ctx := t.Context()
+	renamed := strings.Replace(string(r.Bridge.YAML()), "client_id: sample-in", "client_id: renamed", 1)
+	posted, err := r.Admin.PostConfig(ctx, []byte(renamed), client.PostOptions{Replace: true})
+	must(t, err)
+	must(t, r.AwaitTrial(ctx, posted.Generation))
+	dead := r.owner(r.Members...)
+	r.awaitHealth(dead, "subscribe under the new id", func(h wire.DeepHealth) bool { return h.Sessions[0].Ready })
+	must(t, dead.Kill())
+	r.coordinator()
+	r.cohort("revert")
+	r.expectOutcome(posted.Generation, wire.Reverted)
+	must(t, r.Await(ctx, "a survivor to finish with the new session", func() error {
+		if !slices.ContainsFunc(r.Events().Of(harness.LeaseReleased), func(e harness.Event) bool { return strings.Contains(e.Key, "renamed") }) {
+			return errors.New("none has")
+		}
+		return nil
+	}))
+	r.expectNoSession("renamed")
+	must(t, r.AwaitFlow(ctx))
 	r.expectAtLeastOnce()
 }
 
