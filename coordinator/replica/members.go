@@ -51,6 +51,15 @@ func (g *Group) Members() []string {
 	return ids
 }
 
+// vouchFor lets a candidate with a longer log stand, though this member has missed the
+// entry that made it a voter. Raft would refuse it, and if it alone has that entry, nobody
+// could be elected. Raft reads the id only for that check, and records a vote by address.
+func (g *Group) vouchFor(candidate *raft.RPCHeader, lastIndex uint64) {
+	if voters := g.Members(); len(voters) > 0 && !slices.Contains(voters, string(candidate.ID)) && lastIndex > g.raft.LastIndex() {
+		candidate.ID = []byte(voters[0])
+	}
+}
+
 // replicatesTo is also true of a member that is catching up to become a voter.
 func (g *Group) replicatesTo(member raft.ServerID) bool {
 	return slices.ContainsFunc(g.raft.GetConfiguration().Configuration().Servers, func(s raft.Server) bool { return s.ID == member })

@@ -53,3 +53,26 @@ func TestTheLeadPassesOverThoseWhoAreUnwanted(t *testing.T) {
 		}
 	})
 }
+
+func TestANewVoterIsElectedByOneThatMissedItsPromotion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, network := inMemory(t, "a", "b")
+		leader, followers := c.roles()
+		behind := followers[0]
+		c.start("c").Join()
+		must(t, leader.Conform(t.Context(), leader.Term(), Seats{Voters: []string{"a", "b"}, Learner: "c"}))
+		c.propose(leader, "before")
+		time.Sleep(time.Second)
+
+		network.Block(leader.id, behind.id)
+		must(t, leader.Conform(t.Context(), leader.Term(), Seats{Voters: trio}))
+		c.stop(leader.id)
+		synctest.Wait()
+		network.Heal()
+		if slices.Contains(behind.Members(), "c") {
+			t.Fatal("it has not missed the promotion")
+		}
+		c.propose(behind, "after")
+		c.expect(behind, "before", "after")
+	})
+}

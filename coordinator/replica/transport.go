@@ -86,18 +86,19 @@ func (t *transport) start() {
 		}
 		return appendReply{response, t.group.raft.CommitIndex(), t.installing.Load() > 0}, err
 	})
-	relay(t, callVote)
-	relay(t, callPreVote)
-	relay(t, callTimeoutNow)
+	relay(t, callVote, func(r *raft.RequestVoteRequest) { t.group.vouchFor(&r.RPCHeader, r.LastLogIndex) })
+	relay(t, callPreVote, func(r *raft.RequestPreVoteRequest) { t.group.vouchFor(&r.RPCHeader, r.LastLogIndex) })
+	relay(t, callTimeoutNow, func(*raft.TimeoutNowRequest) {})
 	callSnapshot.Handle(e, t.receiveSnapshot)
 	callChunk.Handle(e, t.transfers.serveChunk)
 }
 
-func relay[Request, Response any](t *transport, method peer.Method[*Request, Response]) {
+func relay[Request, Response any](t *transport, method peer.Method[*Request, Response], prepare func(*Request)) {
 	method.Handle(t.group.endpoint, func(ctx context.Context, _ string, request *Request) (none Response, _ error) {
 		if request == nil {
 			return none, errors.New("empty request")
 		}
+		prepare(request)
 		return deliver[Response](ctx, t, raft.RPC{Command: request})
 	})
 }
