@@ -149,6 +149,9 @@ func (c *cohort) launch(id string, options ...option) *process {
 		p.booted <- err
 		return p
 	}
+	if c.net != nil {
+		c.net.Identify(id, p.CohortID)
+	}
 	go func() {
 		err := p.Form(context.Background())
 		if err == nil {
@@ -341,4 +344,28 @@ func (g *gate) Dial(ctx context.Context, member, channel string) (peer.Conn, err
 		return peer.Conn{}, errors.New("gate shut")
 	}
 	return g.Network.Dial(ctx, member, channel)
+}
+
+func (c *cohort) startBehindGates() (gates []*gate) {
+	c.t.Helper()
+	for _, id := range c.ids {
+		c.launch(id, func(cfg *coordinator.Config) {
+			gates = append(gates, &gate{Network: cfg.Network})
+			cfg.Network = gates[len(gates)-1]
+		})
+	}
+	c.mustBoot(c.ids...)
+	return gates
+}
+
+// deafen shuts the gates, and returns once no connection to the member is left.
+func (c *cohort) deafen(gates []*gate, deaf string) {
+	for _, g := range gates {
+		g.shut.Store(&deaf)
+	}
+	synctest.Wait() // for the dials that had passed a gate
+	for _, id := range c.ids {
+		c.net.Drop(id, deaf)
+	}
+	synctest.Wait()
 }

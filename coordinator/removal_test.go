@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator"
@@ -19,27 +18,13 @@ func (c *cohort) stallRemoval(size int, cast func(leader string, others []string
 	c.t.Helper()
 	c.ids = []string{"a", "b", "c", "d", "e"}[:size]
 	c.peers = newCohort(c.t, c.ids...).peers
-	var gates []*gate
-	for _, id := range c.ids {
-		c.launch(id, func(cfg *coordinator.Config) {
-			gates = append(gates, &gate{Network: cfg.Network})
-			cfg.Network = gates[len(gates)-1]
-		})
-	}
-	c.mustBoot(c.ids...)
+	gates := c.startBehindGates()
 	leader, others := c.roles()
 	leaver, dead = cast(leader, others)
 	for _, id := range dead[1:] {
 		c.kill(id)
 	}
-	for _, g := range gates {
-		g.shut.Store(&dead[0])
-	}
-	synctest.Wait() // for the dials that had passed a gate
-	for _, id := range c.ids {
-		c.net.Drop(id, dead[0])
-	}
-	synctest.Wait() // for the dropped connections to close
+	c.deafen(gates, dead[0])
 	if err := c.up[leader].RemoveMember(c.t.Context(), leaver, ""); !errors.Is(err, coordinator.ErrOutcomeUnknown) {
 		c.t.Fatalf("a removal that cannot finish: %v", err)
 	}

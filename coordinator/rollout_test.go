@@ -282,23 +282,13 @@ func TestAMemberWithAFastClockNeverConvergesAgain(t *testing.T) {
 
 func TestAMemberThatRevertedAloneFollowsAConfirm(t *testing.T) {
 	simulate(t, func(_ *testing.T, c *cohort) {
-		gates := map[string]*gate{}
-		for _, id := range c.ids {
-			c.launch(id, func(cfg *coordinator.Config) {
-				gates[id] = &gate{Network: cfg.Network}
-				cfg.Network = gates[id]
-			})
-		}
-		c.mustBoot(c.ids...)
+		gates := c.startBehindGates()
 		leader, others := c.roles()
 		deaf := others[0]
 		c.converge(c.trial(time.Minute), deaf)
 		c.logShows(leader, "a report", func(r rollout.Rollout) bool { return len(r.Converged()) == 1 })
 		// It can answer the coordinator, but not hear the log.
-		for _, g := range gates {
-			g.shut.Store(&deaf)
-		}
-		c.net.Drop(leader, deaf)
+		c.deafen(gates, deaf)
 		c.converge(2, c.ids...)
 		c.outcome(leader, 2, rollout.Confirmed, "")
 		time.Sleep(time.Minute)

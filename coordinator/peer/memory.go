@@ -18,6 +18,7 @@ type Memory struct {
 	// blocked holds, for each cut direction, a channel closed when it heals.
 	blocked map[direction]chan struct{}
 	wires   map[*wire]struct{}
+	cohorts map[string]func() string
 }
 
 type direction struct{ from, to string }
@@ -29,7 +30,10 @@ type wire struct {
 
 // NewMemory returns a network with no members and no faults.
 func NewMemory() *Memory {
-	return &Memory{members: map[string]*channels{}, blocked: map[direction]chan struct{}{}, wires: map[*wire]struct{}{}}
+	return &Memory{
+		members: map[string]*channels{}, blocked: map[direction]chan struct{}{},
+		wires: map[*wire]struct{}{}, cohorts: map[string]func() string{},
+	}
 }
 
 // Join attaches a member. Closing the result is a crash as the others see it;
@@ -41,7 +45,15 @@ func (m *Memory) Join(id string) Network {
 		old.end()
 	}
 	m.members[id] = newChannels(id)
+	delete(m.cohorts, id)
 	return memoryMember{m.members[id], m}
+}
+
+// Identify is Config.CohortID for a member, until it joins again.
+func (m *Memory) Identify(id string, cohortID func() string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cohorts[id] = cohortID
 }
 
 // Block holds back all bytes from one member to another, with no error. As
@@ -151,10 +163,15 @@ func (n memoryMember) Dial(ctx context.Context, member, channel string) (Conn, e
 		return Conn{}, failure(ctx.Err())
 	}
 	m.mu.Lock()
-	target := m.members[member]
+	target, callers, targets := m.members[member], m.cohorts[n.id], m.cohorts[member]
 	m.mu.Unlock()
 	if target == nil || target.life.Err() != nil {
 		return Conn{}, failure(syscall.ECONNREFUSED)
+	}
+	if callers != nil && targets != nil {
+		if err := admitCohort(channel, targets(), callers()); err != nil {
+			return Conn{}, failure(err)
+		}
 	}
 	listener := target.listener(channel)
 	if listener == nil {

@@ -27,6 +27,17 @@ type Network interface {
 // Lobby is the one channel that is open to members of another cohort, or of none.
 const Lobby = "member"
 
+// admitCohort judges a caller by the two cohort ids, which are empty for none.
+func admitCohort(channel, ours, theirs string) error {
+	switch {
+	case channel == Lobby || ours == theirs:
+		return nil
+	case ours == "":
+		return ErrNoChannel
+	}
+	return ErrOtherCohort
+}
+
 // addressPrefix cannot start a member id, which has no equals sign.
 const addressPrefix = "="
 

@@ -179,11 +179,8 @@ func (n *TLS) admit(raw net.Conn) {
 		if !ok {
 			return errProtocol
 		}
-		if ours, theirs := n.cohortID(), conn.ConnectionState().ServerName; channel != Lobby && ours != theirs {
-			if ours == "" {
-				return ErrNoChannel
-			}
-			return ErrOtherCohort
+		if err := admitCohort(channel, n.cohortID(), conn.ConnectionState().ServerName); err != nil {
+			return err
 		}
 		if listener = n.listener(channel); listener == nil {
 			return ErrNoChannel
