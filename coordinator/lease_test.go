@@ -78,6 +78,7 @@ func TestLeasesAreSpreadInOneWriteAndRenewedInNone(t *testing.T) {
 		for i := range 999 {
 			keys = append(keys, fmt.Sprint("key-", i))
 		}
+		time.Sleep(time.Second) // Every founder may have proposed the founding, and a may not have applied each yet.
 		before := c.up["a"].LogIndex()
 		for _, id := range c.ids {
 			c.declare(bidding(0, keys...), id)
