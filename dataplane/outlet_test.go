@@ -17,7 +17,7 @@ func TestOneSlowAnswerDoesNotKeepLaterMessages(t *testing.T) {
 	o := new(outlet)
 	slow := sendThrough(o, time.Hour)
 	for range 10_000 {
-		o.answer(sendThrough(o, time.Hour), nil)
+		_, _ = o.answer(sendThrough(o, time.Hour), nil)
 	}
 	if kept := o.sent.Len(); kept > 100 {
 		t.Errorf("%d messages are still in memory", kept)
