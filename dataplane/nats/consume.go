@@ -54,7 +54,7 @@ func (c *conn) subscribe(ctx context.Context, key string, settings *consumer) er
 		return err
 	}
 	c.held.pace(r.AckWait)
-	if err := c.awaitRedelivery(ctx, key, durable.CachedInfo()); err != nil {
+	if err := c.awaitRedelivery(ctx, key, durable); err != nil {
 		return err
 	}
 
@@ -80,13 +80,26 @@ func (c *conn) subscribe(ctx context.Context, key string, settings *consumer) er
 
 // awaitRedelivery keeps the order after a crash or a lost connection: the
 // server would send new messages until the unacked ones time out.
-func (c *conn) awaitRedelivery(ctx context.Context, key string, info *jetstream.ConsumerInfo) error {
-	spec := c.endpoint.spec
+func (c *conn) awaitRedelivery(ctx context.Context, key string, durable jetstream.Consumer) error {
+	spec, info := c.endpoint.spec, durable.CachedInfo()
 	if shared := spec.Clustered && spec.Session.Mode != config.Exclusive; shared || info.NumAckPending <= c.held.count(key) {
 		return nil
 	}
+	if err := pause(ctx, info.Config.AckWait); err != nil {
+		return err
+	}
+	// A server that was stalled has yet to run its timers, so the margin counts from when it answers.
+	request, cancel := context.WithTimeout(ctx, c.endpoint.Session.ConnectTimeout)
+	defer cancel()
+	if _, err := durable.Info(request); err != nil {
+		return err
+	}
+	return pause(ctx, info.Config.AckWait/10)
+}
+
+func pause(ctx context.Context, d time.Duration) error {
 	select {
-	case <-time.After(info.Config.AckWait + info.Config.AckWait/10):
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
