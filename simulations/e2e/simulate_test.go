@@ -99,3 +99,18 @@ func TestSimulateRefusesBadArguments(t *testing.T) {
 		simulation.expectExit(2)
 	}
 }
+
+func TestAConfigWithNothingToWatchIsSkippedAndNotFailed(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "bridge.yaml")
+	must(t, os.WriteFile(file, []byte(`bridge: {id: plant}
+sessions: [{id: s, transport: mqtt, session_mode: persistent, options: {session: {broker_url: "tcp://127.0.0.1:1", client_id: plant}}}]
+receivers: [{id: in, session_id: s, topics: [{topic: in, qos: 1}]}]
+senders: [{id: out, session_id: s}]
+bindings: [{id: a, sender_id: out, address: $hidden}]
+routes: [{id: r, receiver_id: in, bindings: [a]}]
+`), 0o600))
+	simulation := launch(t, "simulate", "rolling-restart", "--config", file)
+	simulation.expect(`Skipped: .*binding "a" of route "r": a subscriber to # does not get its topic`)
+	simulation.expectExit(0)
+}

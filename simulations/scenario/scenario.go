@@ -86,11 +86,14 @@ func (sc Scenario) Run(ctx context.Context, opts Options) (Result, error) {
 	var timeline strings.Builder
 	out := io.MultiWriter(opts.Out, &timeline)
 	fmt.Fprintf(out, "%s: %s.\n", sc.Name, sc.Summary)
+	skip := func(reason string) (Result, error) {
+		fmt.Fprintf(out, "Skipped: %s.\n", reason)
+		result.Status, result.Reason = Skipped, reason
+		return result, nil
+	}
 	if sc.needs != nil {
-		if result.Reason = sc.needs(opts.Workload); result.Reason != "" {
-			fmt.Fprintf(out, "Skipped: %s.\n", result.Reason)
-			result.Status = Skipped
-			return result, nil
+		if lacks := sc.needs(opts.Workload); lacks != "" {
+			return skip(lacks)
 		}
 	}
 
@@ -101,6 +104,9 @@ func (sc Scenario) Run(ctx context.Context, opts Options) (Result, error) {
 		verdicts, missed := s.play(ctx, sc.steps)
 		if ctx.Err() != nil {
 			return result, context.Cause(ctx)
+		}
+		if i := firstBroken(verdicts); i >= 0 && errors.Is(verdicts[i].Violation, errNothingToWatch) {
+			return skip(verdicts[i].Violation.Error())
 		}
 		if again = missed != nil && firstBroken(verdicts) < 0 && result.Attempts < attempts; again {
 			s.tell.Chapter("Play it again, since %v", missed)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,9 +22,13 @@ const (
 	rate = 300
 	// silence is how long nothing may arrive before what is missing counts as lost.
 	silence = 30 * time.Second
-	// probeSilence is the same for a first message, which a route may well have filtered out.
+	// probeSilence is the same for a first message, which a route may well have dead-lettered.
 	probeSilence = 3 * time.Second
+	lostNothing  = " lost nothing"
 )
+
+// errNothingToWatch marks a config of which a simulation can say nothing, good or bad.
+var errNothingToWatch = errors.New("no route of the config delivers a made-up message where it can be seen")
 
 // flow sends a stream to each of a workload's sources, and notes what comes out anywhere.
 type flow struct {
@@ -148,7 +153,7 @@ func (s *stage) startTraffic(ctx context.Context) error {
 // probe leaves out the sources whose routes filter or refuse our messages with no fault at all.
 func (s *stage) probe(ctx context.Context) error {
 	for _, binding := range s.load.Unwatched {
-		s.expectations = append(s.expectations, checker.Verdict{Promise: binding.Name + " lost nothing", Unjudged: binding.Why})
+		s.expectations = append(s.expectations, checker.Verdict{Promise: binding.Name + lostNothing, Unjudged: binding.Why})
 	}
 	if s.load.CarriesAll {
 		return nil
@@ -167,13 +172,17 @@ func (s *stage) probe(ctx context.Context) error {
 		unfit := len(stream.Destinations) == 0 || len(dead[source]) > 0
 		if unfit {
 			s.expectations = append(s.expectations, checker.Verdict{
-				Promise: stream.Name + " lost nothing", Unjudged: "it dead-letters a made-up message or sends it nowhere in sight, so it got no more",
+				Promise: stream.Name + lostNothing, Unjudged: "it dead-letters a made-up message or sends it nowhere in sight, so it got no more",
 			})
 		}
 		return unfit
 	})
 	if len(f.carried) == 0 {
-		return errors.New("every route filters out or dead-letters a made-up message; simulate a copy without their conditions")
+		var reasons []string
+		for _, v := range s.expectations {
+			reasons = append(reasons, strings.TrimSuffix(v.Promise, lostNothing)+": "+v.Unjudged)
+		}
+		return fmt.Errorf("%w (%s)", errNothingToWatch, strings.Join(reasons, "; "))
 	}
 	return nil
 }

@@ -104,20 +104,25 @@ func (f forecast) arrival(source int) dataplane.Message {
 	return m
 }
 
-// whyHidden says why a subscriber could not tell that a send has arrived, if that is so.
-func (f forecast) whyHidden(source Source, route string, send dataplane.Send) (string, error) {
-	outlet := f.outlets[send.Binding]
+// keepsNumber reports whether a subscriber could tell which made-up message a send is.
+func (f forecast) keepsNumber(send dataplane.Send) bool {
 	var headers paho.UserProperties
-	if id, kept := send.Message.Header(identityHeader); kept && !headerless(f.sessions[outlet]) {
+	if id, kept := send.Message.Header(identityHeader); kept && !headerless(f.sessions[f.outlets[send.Binding]]) {
 		headers.Add(identityHeader, id)
 	}
+	_, known := f.Identify(send.Message.Payload, headers)
+	return known
+}
+
+// whyHidden says why a subscriber could not tell that a send has arrived, if that is so.
+func (f forecast) whyHidden(source Source, route string, send dataplane.Send) (string, error) {
 	filters, err := f.filtersOf(route, source.Topic)
-	switch _, known := f.Identify(send.Message.Payload, headers); {
-	case !known:
+	switch {
+	case !f.keepsNumber(send):
 		return "the route removes the number of a made-up message", err
 	case strings.HasPrefix(send.Address, "$"):
 		return "a subscriber to # does not get its topic", err
-	case f.brokerOf[outlet] == source.Broker && send.Address == source.Topic:
+	case f.brokerOf[f.outlets[send.Binding]] == source.Broker && send.Address == source.Topic:
 		return "it sends to the topic that the route reads", err
 	case filters > 1 && strings.Contains(f.addresses[send.Binding], "{match."):
 		return "its address depends on which of several filters brings a message", err

@@ -61,8 +61,10 @@ type binding struct {
 }
 
 type route struct {
-	Processors []string `yaml:"processors,omitempty"`
-	Rest       rest     `yaml:",inline"`
+	ID         string    `yaml:"id"`
+	Processors []string  `yaml:"processors,omitempty"`
+	Resolver   yaml.Node `yaml:"resolver,omitempty"`
+	Rest       rest      `yaml:",inline"`
 }
 
 type processor struct {

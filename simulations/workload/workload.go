@@ -105,6 +105,9 @@ func Load(name string, text []byte, plugins *dataplane.Registry) (*Workload, err
 	if w.findSources(cfg, brokerOf); len(w.Sources) == 0 {
 		return nil, fmt.Errorf("%s has no route that a simulation can send messages to", name)
 	}
+	if plan, err = w.removeObstacles(plan, plugins, brokerOf); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
 	return w, w.findDestinations(plan, brokerOf)
 }
 

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -129,6 +130,54 @@ routes: [{id: r, receiver_id: in, bindings: [a, b], dispatch_mode: %s}]`
 		}
 		if strings.Join(topics, " ") != c.want || (len(w.Unwatched) == 0) != (c.why == "") || !strings.Contains(fmt.Sprint(w.Unwatched), c.why) {
 			t.Errorf("%+v: got %v, and unwatched %v", c, topics, w.Unwatched)
+		}
+	}
+}
+
+func TestARouteLosesOnlyTheStepsThatStopItsMessages(t *testing.T) {
+	const layout = `bridge: {id: plant}
+sessions: [{id: s, transport: mqtt, options: {session: {broker_url: "tcp://127.0.0.1:1", client_id: c}}}]
+receivers: [{id: in, session_id: s, topics: [{topic: in, qos: 0}]}, {id: other, session_id: s, topics: [{topic: other, qos: 0}]}]
+senders: [{id: out, session_id: s}]
+bindings: [{id: a, sender_id: out, address: a}, {id: b, sender_id: out, address: b}, {id: bad, sender_id: out, address: "{mqtt.response-topic}"}]
+processors:
+  - {id: drops, type: filter, options: {conditions: [{field: $.level, operator: exists}]}}
+  - {id: fails, type: tenant, options: {require_tenant: true}}
+  - {id: marks, type: headers, options: {set: {kind: x}}}
+routes:
+  - {id: sound, receiver_id: other, bindings: [a], processors: [marks]}
+  - {id: r, receiver_id: in, %s}`
+	const byKind = `bindings: [a, b], resolver: {type: header_map, header_key: kind, header_map: {x: b}}`
+	for _, c := range []struct{ route, topics, without, processors string }{
+		{byKind + ", processors: [marks]", "b", "", "marks"},
+		{byKind + ", processors: [drops, marks, fails]", "b", `processor "drops" and processor "fails"`, "marks"},
+		{byKind, "a", "its resolver", ""},
+		{"bindings: [bad], processors: [drops]", "", "", "drops"},
+	} {
+		w, err := load(t, fmt.Sprintf(layout, c.route))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var topics []string
+		for _, d := range w.Sources[1].Destinations {
+			topics = append(topics, d.Topic)
+		}
+		_, without, _ := strings.Cut(strings.Join(w.Notes, "\n"), "runs without ")
+		without, _, _ = strings.Cut(without, ", which")
+		if processors := w.document.Routes[1].Processors; strings.Join(topics, " ") != c.topics || without != c.without || strings.Join(processors, " ") != c.processors {
+			t.Errorf("%+v: got topics %v, processors %v and notes %q", c, topics, processors, w.Notes)
+		}
+	}
+}
+
+func TestEveryExampleHasADestinationToWatch(t *testing.T) {
+	for _, name := range []string{"alarms", "cohort", "standalone"} {
+		text, err := os.ReadFile("../../examples/" + name + ".yaml")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if w, err := load(t, string(text)); err != nil || len(w.Sources[0].Destinations) == 0 {
+			t.Errorf("%s: got %+v, %v", name, w, err)
 		}
 	}
 }
