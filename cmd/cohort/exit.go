@@ -24,12 +24,13 @@ const (
 	exitRemoved = 5
 )
 
-var (
-	// errChanges is no failure, only an exit code that was asked for.
-	errChanges = errors.New("there are changes to apply")
-	// errUnavailable marks a failure that another try may get past. Its text is advice.
-	errUnavailable = errors.New("see that a majority of the members is running, and that --addr names their admin listeners")
-)
+// errChanges is no failure, only an exit code that was asked for.
+var errChanges = errors.New("there are changes to apply")
+
+// unavailableError marks a failure that another try may get past.
+type unavailableError struct{ error }
+
+func (e unavailableError) Unwrap() error { return e.error }
 
 // standardOutput notes whether a command has printed a result.
 type standardOutput struct{ used bool }
@@ -71,7 +72,8 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if errors.Is(err, coordinator.ErrRemoved) {
 		return exitRemoved
 	}
-	return choose(errors.Is(err, errUnavailable), exitUnavailable, exitFailure)
+	_, unavailable := errors.AsType[unavailableError](err)
+	return choose(unavailable, exitUnavailable, exitFailure)
 }
 
 func synopsis(cmd *cobra.Command) string {

@@ -39,8 +39,10 @@ func (r *remote) attach(cmd *cobra.Command, run func(admin *client.Admin, args [
 		switch {
 		case refused && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusTooManyRequests):
 			return fmt.Errorf("%s refused the admin key from %s: set %s to a key that the member has", refusal.Addr, source, adminKeyVariable)
+		case errors.Is(err, client.ErrUnavailable) && refused && refusal.Body.Code != "":
+			return unavailableError{err} // a member has said what to do
 		case errors.Is(err, client.ErrUnavailable):
-			return errors.Join(err, errUnavailable)
+			return unavailableError{fmt.Errorf("%w\nsee that the members are running, and that --addr names their admin listeners", err)}
 		}
 		return err
 	}

@@ -21,7 +21,7 @@ const (
 var (
 	// ErrNoQuorum means that no leader took the request: it was not applied
 	// and will not be.
-	ErrNoQuorum = &peer.Error{Code: "no_quorum", Message: "no quorum: a majority of the members must be up and connected"}
+	ErrNoQuorum = &peer.Error{Code: "no_quorum", Message: "no quorum"}
 	// ErrOutcomeUnknown means that the request may or may not take effect.
 	ErrOutcomeUnknown = &peer.Error{Code: "outcome_unknown", Message: "the write was not confirmed and may still take effect"}
 	// ErrNotLeader means that this member does not lead, or not in the given

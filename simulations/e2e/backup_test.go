@@ -145,7 +145,10 @@ func TestRecoverFromALostQuorum(t *testing.T) {
 	survivor, b, c := r.Members[0], r.Members[1], r.Members[2]
 	r.SetRate(0)
 	must(t, harness.Kill(b, c))
-	r.refused("member remove -y node-b", "no quorum")
+	refusal := r.refused("member remove -y node-b", "no quorum")
+	if strings.Count(refusal, "majority") != strings.Count(refusal, "no quorum") {
+		t.Errorf("each refusal should give its advice once:\n%s", refusal)
+	}
 	r.refused("backup -y cohort.backup", "no quorum")
 	expectWords(t, r.cohort("member", "list"), "NO QUORUM")
 	r.refused("recover --yes --data-dir node-a", "locked by another running member")

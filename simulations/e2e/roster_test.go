@@ -20,13 +20,14 @@ func (r rig) cohort(args ...string) string {
 }
 
 // refused runs a command that must fail, and must say each of the words.
-func (r rig) refused(command string, words ...string) {
+func (r rig) refused(command string, words ...string) string {
 	r.t.Helper()
 	output, err := r.Command(r.t.Context(), strings.Fields(command)...)
 	if err == nil {
 		r.t.Fatalf("cohort %s succeeded:\n%s", command, output)
 	}
 	expectWords(r.t, output, words...)
+	return output
 }
 
 func (r rig) turnedAway(m *harness.Member, code int, words ...string) {
