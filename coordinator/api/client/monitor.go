@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 
@@ -21,18 +22,36 @@ func NewMonitor(opts Options) (*Monitor, error) {
 	return &Monitor{c}, nil
 }
 
-// DeepHealth returns the member's health, whether or not it is ready.
-func (m *Monitor) DeepHealth(ctx context.Context) (wire.DeepHealth, error) {
-	req := get(wire.MonitorPath + "/deephealth")
-	req.answers = []int{http.StatusServiceUnavailable}
-	return call[wire.DeepHealth](ctx, m.caller, req)
-}
-
-// Ready reports whether the member has reached level.
-func (m *Monitor) Ready(ctx context.Context, level wire.Level) (bool, error) {
+// CheckLevel returns why the member has not reached level, or nil. Unless
+// memberID is empty, it must be that member. No check needs a key.
+func (m *Monitor) CheckLevel(ctx context.Context, memberID string, level wire.Level) error {
 	req := get(wire.MonitorPath + "/ready")
 	req.query = url.Values{"level": {string(level)}}
-	req.answers = []int{http.StatusServiceUnavailable}
+	return m.check(ctx, req, memberID, "ready")
+}
+
+// CheckLive is the check of /livez.
+func (m *Monitor) CheckLive(ctx context.Context, memberID string) error {
+	return m.check(ctx, get("/livez"), memberID, "ok")
+}
+
+// CheckReady is the check of /readyz.
+func (m *Monitor) CheckReady(ctx context.Context, memberID string) error {
+	return m.check(ctx, get("/readyz"), memberID, "ok")
+}
+
+func (m *Monitor) check(ctx context.Context, req request, memberID, passed string) error {
+	req.header = http.Header{wire.MemberHeader: {memberID}}
+	req.answers = []int{http.StatusServiceUnavailable, http.StatusMisdirectedRequest}
 	probe, err := call[wire.Probe](ctx, m.caller, req)
-	return probe.Status == "ready", err
+	switch {
+	case err != nil || probe.Status == passed:
+		return err
+	case probe.Status == wire.WrongMember:
+		return fmt.Errorf("the member at this address is not %q", memberID)
+	case probe.Level != "" && !probe.Level.Meets(probe.Requested):
+		return fmt.Errorf("the member's level is %s, which is below %s", probe.Level, probe.Requested)
+	default:
+		return fmt.Errorf("the member answers %q", probe.Status)
+	}
 }
