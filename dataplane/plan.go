@@ -41,8 +41,8 @@ type endpoint struct {
 	feeds    []*feedPlan
 	lease    leaseTerms
 	// adoptable is true for a durable source of which each member has its own.
-	// AdoptedFrom is set on this member's stand-in for another's.
-	adoptable   bool
+	adoptable bool
+	// adoptedFrom is set on this member's stand-in for another's.
 	adoptedFrom string
 	// spec and entry are what it was built from.
 	spec  Spec

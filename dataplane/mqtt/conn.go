@@ -28,6 +28,7 @@ const (
 
 // conn is one connection. One goroutine reads, one writes acks and other small
 // packets, and Send writes publishes; each write carries all that is waiting.
+// Under light load, whichever goroutine has an ack or a publish writes it: see tryWriting.
 type conn struct {
 	endpoint   *endpoint
 	broker     broker

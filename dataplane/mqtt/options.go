@@ -20,7 +20,7 @@ type Connection struct {
 	BrokerURL      string   `yaml:"broker_url" doc:"The broker, as tcp://host:port, tls://host:port, ws://host:port/path or wss://host:port/path."`
 	BrokerURLs     []string `yaml:"broker_urls" doc:"Brokers to try in turn. A session that resumes takes only one."`
 	ClientID       string   `yaml:"client_id" required:"true" doc:"The client identifier."`
-	ClientIDSuffix string   `yaml:"client_id_suffix" default:"none" enum:"none,hostname,nonce" doc:"hostname appends the member id; nonce, for ephemeral sessions, eight random digits."`
+	ClientIDSuffix string   `yaml:"client_id_suffix" default:"none" enum:"none,hostname,nonce" doc:"hostname appends the member id; nonce, for ephemeral sessions, eight random hexadecimal digits."`
 
 	Username                  string          `yaml:"username" doc:"The user name."`
 	Password                  string          `yaml:"password" secret:"true" doc:"The password."`
