@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/zeebo/xxh3"
 )
 
 // A trail is the header that stops loops. It holds a checksum of the payload, and
@@ -40,10 +40,10 @@ func markOf(salt, name string) uint64 {
 	if name == "" {
 		return 0
 	}
-	return xxhash.Sum64String(salt+"\x00"+name) | 1
+	return xxh3.HashString(salt+"\x00"+name) | 1
 }
 
-func markAt(place uint64, topic string) uint64 { return place ^ xxhash.Sum64String(topic) }
+func markAt(place uint64, topic string) uint64 { return place ^ xxh3.HashString(topic) }
 
 func (t *trail) begin(r *route, a *Arrival) *Failure {
 	m := &a.Message
@@ -103,5 +103,5 @@ func (a *Arrival) checksumOf(payload []byte) uint64 {
 	if a.summed && len(payload) > 0 && len(payload) == len(a.Payload) && &payload[0] == &a.Payload[0] {
 		return a.checksum
 	}
-	return xxhash.Sum64(payload)
+	return xxh3.Hash(payload)
 }

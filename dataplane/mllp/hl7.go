@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/zeebo/xxh3"
 
 	"github.com/cohort-bridge/cohort/dataplane"
 	"github.com/cohort-bridge/cohort/dataplane/listener"
@@ -131,7 +131,7 @@ func printable(value string) string {
 
 // key lets a message that is sent again while it is still held be delivered once.
 func (h *header) key(text []byte) (key listener.Key) {
-	binary.BigEndian.PutUint64(key[:], xxhash.Sum64(text))
+	binary.BigEndian.PutUint64(key[:], xxh3.Hash(text))
 	copy(key[8:], h[controlID])
 	return key
 }
