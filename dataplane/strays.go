@@ -19,8 +19,7 @@ func (p *Plane) watchStrays(ctx context.Context) {
 	for sleep(ctx, strayInterval, nil) {
 		for _, member := range ownership.Strays() {
 			for _, e := range p.sessionsOf(member) {
-				// A look takes time, in which the member may have been adopted or replaced.
-				if slices.Contains(ownership.Strays(), member) && p.isAtPeer(ctx, e) {
+				if p.isAtPeer(ctx, member, e) {
 					p.log.Warn("a removed member has a session again; it will be drained and ended", "event", "stray_session", "session", e.name)
 					ownership.Sweep(member)
 					break
@@ -48,11 +47,23 @@ func (p *Plane) sessionsOf(member string) (endpoints []*endpoint) {
 	return endpoints
 }
 
-func (p *Plane) isAtPeer(ctx context.Context, e *endpoint) bool {
+// isAtPeer gives up once the member is adopted or replaced: a look that was slow to
+// connect would evict whoever has the session by then.
+func (p *Plane) isAtPeer(ctx context.Context, member string, e *endpoint) bool {
+	watched := func() bool { return slices.Contains(p.options.Ownership.Strays(), member) }
 	inspector, can := e.Endpoint.(Inspector)
-	if !can {
+	if !can || !watched() {
 		return false
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p.background.Go(func() {
+		for sleep(ctx, leaseCheck, nil) {
+			if !watched() {
+				cancel()
+			}
+		}
+	})
 	present, err := inspector.HasSession(ctx)
 	if err != nil {
 		p.log.Debug("cannot look for a removed member's session", "session", e.name, "error", err)

@@ -201,7 +201,7 @@ func (c *conn) Close(ctx context.Context, farewell dataplane.Farewell) {
 			c.linger(ctx)
 			if farewell == dataplane.EndSession && c.endpoint.is311() && c.endpoint.mode.Durable() {
 				// 3.1.1 has no other way to end a session. One that stays has no subscriptions left.
-				_ = c.endpoint.visit(ctx, c.broker, c.endpoint.clientID)
+				_ = c.endpoint.visit(ctx, c.broker, c.endpoint.clientID, nil)
 			}
 		}
 		stop()

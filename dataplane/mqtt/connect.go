@@ -61,7 +61,10 @@ func (e *endpoint) connect(ctx context.Context, b broker, link dataplane.Link, p
 	if previous != nil && previous.leaseToken == link.Token {
 		granted = previous.grants.take()
 	}
-	c, connack, err := e.open(ctx, b, func(p *packets.Connect) { p.CleanStart = !e.mode.Durable() || previous == nil && e.cleanStart() })
+	c, connack, err := e.open(ctx, b, func(p *packets.Connect) error {
+		p.CleanStart = !e.mode.Durable() || previous == nil && e.cleanStart()
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +80,8 @@ func (e *endpoint) connect(ctx context.Context, b broker, link dataplane.Link, p
 }
 
 // open returns a connection that the broker has accepted, and on which nothing runs yet.
-func (e *endpoint) open(ctx context.Context, b broker, adjust func(*packets.Connect)) (*conn, *packets.Connack, error) {
+// It calls adjust just before it sends the CONNECT, and sends none if that fails.
+func (e *endpoint) open(ctx context.Context, b broker, adjust func(*packets.Connect) error) (*conn, *packets.Connack, error) {
 	login, err := e.login(b)
 	if err != nil {
 		return nil, nil, err
@@ -87,7 +91,10 @@ func (e *endpoint) open(ctx context.Context, b broker, adjust func(*packets.Conn
 		return nil, nil, err
 	}
 	c, request := newConn(e, b, socket), e.connectPacket(login)
-	adjust(request)
+	if err := adjust(request); err != nil {
+		_ = socket.Close()
+		return nil, nil, err
+	}
 	interrupt := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	connack, err := c.handshake(request)
 	if !interrupt() && err == nil {

@@ -250,6 +250,42 @@ func TestLookingForStraysFindsOnlyWhatIsThereAndHarmsNothing(t *testing.T) {
 	}
 }
 
+// stallLook returns once the broker's answer to a look for a member is held up.
+func (f *fixture) stallLook(o *planetest.Ownership, document, member string) {
+	f.t.Helper()
+	f.Serve(document)
+	f.toA.Set(proxy.Faults{MuteServer: true})
+	o.Watch(member)
+	f.Await("it looks", func() bool { return f.toA.Connects("source-"+member) > 0 })
+}
+
+// On 3.1.1 a look that finds nothing clears up with a clean start.
+func TestASlowLookDoesNotWipeASessionThatBeganMeanwhile(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	document := strings.Replace(f.shared(), ownSuffix, ownSuffix+", protocol_version: v3.1.1", 1)
+	f.stallLook(o, document, "stray")
+	stray := planetest.New(t, mqtt.Transport())
+	stray.Reopen(func(options *dataplane.Options) { options.MemberID = "stray" })
+	stray.Serve(strings.Replace(document, f.toA.URL(), f.a.URL(), 1))
+	stray.Halt()
+	f.send(100)
+	f.toA.Heal()
+
+	f.Await("the look is over", func() bool { return len(o.Swept()) > 0 || f.toA.Connects("source-stray") > 2 })
+	o.Set(dataplane.Lease{Key: "member stray", Holder: "m", Token: 1, Adopts: "stray", Departed: true})
+	f.Await("every message arrives", func() bool { return f.stream.Tally(f.sink).Lost == 0 })
+}
+
+// A look that went on could evict the member that has taken the id.
+func TestASlowLookEndsWithTheWatch(t *testing.T) {
+	f := newFixture(t, mosquitto, mosquitto)
+	o := f.join()
+	f.stallLook(o, strings.Replace(f.shared(), ownSuffix, ownSuffix+", reconnect_timeout: 10m", 1), "replaced")
+	o.Watch()
+	f.Await("it hangs up", func() bool { return f.toA.Open() == 1 })
+}
+
 func TestMemberWithoutAQuorumDoesNotFightItsAdopter(t *testing.T) {
 	f := newFixture(t, mosquitto, mosquitto)
 	o := f.join()

@@ -10,6 +10,8 @@ import (
 	"github.com/cohort-bridge/cohort/dataplane"
 )
 
+var errEvicted = errors.New("another connection has taken the session")
+
 // Probe implements dataplane.Prober. An open port proves nothing, since a load
 // balancer accepts connections for a broker that it cannot reach.
 func (e *endpoint) Probe(ctx context.Context) error {
@@ -30,7 +32,7 @@ func (e *endpoint) Probe(ctx context.Context) error {
 
 // probe connects under a client id of its own, so as not to evict the session's owner.
 func (e *endpoint) probe(ctx context.Context, b broker) error {
-	err := e.visit(ctx, b, "probe"+rand.Text()[:16])
+	err := e.visit(ctx, b, "probe"+rand.Text()[:16], nil)
 	if errors.Is(err, dataplane.ErrDenied) {
 		return nil // a broker may admit only the client ids that it knows
 	}
@@ -51,9 +53,10 @@ func (e *endpoint) HasSession(ctx context.Context) (present bool, err error) {
 func (e *endpoint) inspect(ctx context.Context, b broker) (present bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, e.ReconnectTimeout)
 	defer cancel()
-	c, connack, err := e.open(ctx, b, func(p *packets.Connect) {
+	c, connack, err := e.open(ctx, b, func(p *packets.Connect) error {
 		p.Properties.ReceiveMaximum = new(uint16(1))
 		p.WillFlag, p.WillQOS, p.WillRetain = false, 0, false
+		return nil
 	})
 	if err != nil {
 		return false, err
@@ -62,14 +65,17 @@ func (e *endpoint) inspect(ctx context.Context, b broker) (present bool, _ error
 	if connack.SessionPresent {
 		return true, nil
 	}
+	defer context.AfterFunc(ctx, func() { _ = c.socket.Close() })()
 	if e.is311() {
-		return false, e.visit(ctx, b, e.clientID)
+		if err = e.visit(ctx, b, e.clientID, c); errors.Is(err, errEvicted) && ctx.Err() == nil {
+			return true, nil
+		}
+		return false, err
 	}
 	goodbye, err := c.encode(&packets.Disconnect{Properties: &packets.Properties{SessionExpiryInterval: new(uint32(0))}})
 	if err != nil {
 		return false, err
 	}
-	defer context.AfterFunc(ctx, func() { _ = c.socket.Close() })()
 	if _, err = c.socket.Write(goodbye); err == nil {
 		_, _ = c.reader.ReadByte() // the broker hangs up once it has dropped the session
 	}
@@ -77,10 +83,15 @@ func (e *endpoint) inspect(ctx context.Context, b broker) (present bool, _ error
 }
 
 // visit starts a clean session, which wipes any other of that client id, and leaves at once.
-func (e *endpoint) visit(ctx context.Context, b broker, clientID string) error {
-	c, _, err := e.open(ctx, b, func(p *packets.Connect) {
+// Given a holder, it does so only if that connection still has the session once the dial is over.
+func (e *endpoint) visit(ctx context.Context, b broker, clientID string, holder *conn) error {
+	c, _, err := e.open(ctx, b, func(p *packets.Connect) error {
+		if holder != nil && !holder.answersPing() {
+			return errEvicted
+		}
 		p.ClientID, p.CleanStart, p.Properties = clientID, true, &packets.Properties{}
 		p.WillFlag, p.WillQOS, p.WillRetain = false, 0, false
+		return nil
 	})
 	if err != nil {
 		return err
@@ -90,4 +101,17 @@ func (e *endpoint) visit(ctx context.Context, b broker, clientID string) error {
 		_, _ = c.socket.Write(goodbye) // only a courtesy
 	}
 	return nil
+}
+
+// answersPing is for a connection on which nothing runs.
+func (c *conn) answersPing() bool {
+	_, err := c.socket.Write([]byte{packets.PINGREQ << 4, 0})
+	for err == nil {
+		kind, length, failure := readHeader(c.reader)
+		if failure != nil || kind>>4 == packets.PINGRESP {
+			return failure == nil
+		}
+		_, err = c.reader.Discard(length)
+	}
+	return false
 }
