@@ -1,10 +1,12 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -51,11 +53,17 @@ func (g *Group) Members() []string {
 	return ids
 }
 
-// vouchFor lets a candidate with a longer log stand, though this member has missed the
+// vouchFor lets a candidate with a later log stand, though this member has missed the
 // entry that made it a voter. Raft would refuse it, and if it alone has that entry, nobody
 // could be elected. Raft reads the id only for that check, and records a vote by address.
-func (g *Group) vouchFor(candidate *raft.RPCHeader, lastIndex uint64) {
-	if voters := g.Members(); len(voters) > 0 && !slices.Contains(voters, string(candidate.ID)) && lastIndex > g.raft.LastIndex() {
+func (g *Group) vouchFor(candidate *raft.RPCHeader, lastTerm, lastIndex uint64) {
+	voters := g.Members()
+	if len(voters) == 0 || slices.Contains(voters, string(candidate.ID)) {
+		return
+	}
+	// Length alone will not do: this log may end in entries that a deposed leader never committed.
+	ownTerm, _ := strconv.ParseUint(g.raft.Stats()["last_log_term"], 10, 64)
+	if cmp.Or(cmp.Compare(lastTerm, ownTerm), cmp.Compare(lastIndex, g.raft.LastIndex())) > 0 {
 		candidate.ID = []byte(voters[0])
 	}
 }

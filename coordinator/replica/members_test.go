@@ -76,3 +76,35 @@ func TestANewVoterIsElectedByOneThatMissedItsPromotion(t *testing.T) {
 		c.expect(behind, "before", "after")
 	})
 }
+
+// The voter's log is the longer one, but ends in entries that a deposed leader never committed.
+func TestANewVoterIsElectedByOneWithAStaleTail(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		founders := []string{"a", "b", "c", "d"}
+		c, network := inMemory(t, founders...)
+		stale, rest := c.roles()
+		c.start("e").Join()
+		must(t, stale.Conform(t.Context(), stale.Term(), Seats{Voters: founders, Learner: "e"}))
+		time.Sleep(time.Second)
+
+		network.Partition(stale.id, rest[0].id, rest[1].id, rest[2].id, "e")
+		for range 20 {
+			stale.raft.Barrier(0)
+		}
+		c.propose(rest[0], "before")
+		time.Sleep(time.Second)
+		at := slices.IndexFunc(rest, (*Group).IsLeader)
+		leader, behind, other := rest[at], rest[(at+1)%3], rest[(at+2)%3]
+		network.Block(leader.id, behind.id)
+		must(t, leader.Conform(t.Context(), leader.Term(), Seats{Voters: append(founders, "e")}))
+		c.stop(leader.id)
+		c.stop(other.id)
+		synctest.Wait()
+		network.Heal()
+		if slices.Contains(behind.Members(), "e") || stale.raft.LastIndex() <= leader.raft.LastIndex() {
+			t.Fatal("one has not missed the promotion, or the other has no tail")
+		}
+		c.propose(behind, "after")
+		c.expect(behind, "before", "after")
+	})
+}

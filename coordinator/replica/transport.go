@@ -86,8 +86,8 @@ func (t *transport) start() {
 		}
 		return appendReply{response, t.group.raft.CommitIndex(), t.installing.Load() > 0}, err
 	})
-	relay(t, callVote, func(r *raft.RequestVoteRequest) { t.group.vouchFor(&r.RPCHeader, r.LastLogIndex) })
-	relay(t, callPreVote, func(r *raft.RequestPreVoteRequest) { t.group.vouchFor(&r.RPCHeader, r.LastLogIndex) })
+	relay(t, callVote, func(r *raft.RequestVoteRequest) { t.group.vouchFor(&r.RPCHeader, r.LastLogTerm, r.LastLogIndex) })
+	relay(t, callPreVote, func(r *raft.RequestPreVoteRequest) { t.group.vouchFor(&r.RPCHeader, r.LastLogTerm, r.LastLogIndex) })
 	relay(t, callTimeoutNow, func(*raft.TimeoutNowRequest) {})
 	callSnapshot.Handle(e, t.receiveSnapshot)
 	callChunk.Handle(e, t.transfers.serveChunk)
