@@ -43,6 +43,17 @@ func TestAPostDoesNotOvertakeTheFoundingEntry(t *testing.T) {
 	})
 }
 
+func TestARemovalDoesNotOvertakeTheFoundingEntry(t *testing.T) {
+	simulate(t, func(_ *testing.T, c *cohort) {
+		for _, id := range c.ids {
+			c.launch(id)
+		}
+		c.remove("a", "c")
+		c.mustBoot("a", "b")
+		c.rosterIs("a", "b")
+	})
+}
+
 func TestDifferingFirstFilesRefuseToForm(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cohort) {
 		c.launch("a")

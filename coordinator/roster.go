@@ -108,6 +108,10 @@ func (m *Member) AddMember(ctx context.Context, id, address, requestID string) e
 // While another member is leaving, only one that does not answer can be removed:
 // its death may be what keeps the other from losing its vote.
 func (m *Member) RemoveMember(ctx context.Context, id, requestID string) error {
+	// The roster that it reads next would be empty.
+	if err := m.awaitFounding(ctx); err != nil {
+		return err
+	}
 	if err := m.group.CatchUp(ctx); err != nil {
 		return err
 	}
