@@ -22,7 +22,7 @@ func TestRemovingADeadMemberEndsItsBrokerSession(t *testing.T) {
 	// A subscription left behind would swallow a third of what follows.
 	must(t, r.Stream.Send(ctx, 100))
 	r.expectAtLeastOnce()
-	r.expectNoSession(harness.SourceClientID(dead))
+	r.expectNoSessionOf(dead)
 }
 
 func TestARemovedMemberThatRunsOnLeavesNoSessionBehind(t *testing.T) {
@@ -54,7 +54,7 @@ func TestARemovedMemberThatNeverHearsOfItLeavesNoSessionBehind(t *testing.T) {
 	must(t, r.Stream.Send(t.Context(), 100))
 	r.expectAtLeastOnce()
 	r.awaitEndOfAdoption(stray, adoptions)
-	r.expectNoSession(harness.SourceClientID(stray))
+	r.expectNoSessionOf(stray)
 }
 
 // startWithoutAMember removes a member that is down, and will be out of its peers' reach if it starts.
@@ -109,10 +109,31 @@ func (r rig) awaitEndOfAdoption(of *harness.Member, endedBefore int) {
 	}))
 }
 
-// expectNoSession asks the broker, and leaves a session that it finds. It asks again, since a member may be asking too.
+// expectNoSessionOf allows for a question that meets the coordinator's look, and so keeps the look's
+// session alive. It leaves that to be ended in peace: asking again would evict its adopter every time.
+func (r rig) expectNoSessionOf(former *harness.Member) {
+	r.t.Helper()
+	for range 2 {
+		adoptions := r.endedAdoptions(former)
+		if !r.hasSession(harness.SourceClientID(former)) {
+			return
+		}
+		r.awaitEndOfAdoption(former, adoptions)
+	}
+	r.expectNoSession(harness.SourceClientID(former))
+}
+
 func (r rig) expectNoSession(clientID string) {
 	r.t.Helper()
-	must(r.t, r.Await(r.t.Context(), "the broker to have no session "+clientID, func() error {
+	if r.hasSession(clientID) {
+		r.t.Errorf("the broker has a session %s", clientID)
+	}
+}
+
+// hasSession asks the broker, which leaves a session there.
+func (r rig) hasSession(clientID string) (present bool) {
+	r.t.Helper()
+	must(r.t, r.Await(r.t.Context(), "the broker to admit "+clientID, func() error {
 		conn, err := net.Dial("tcp", r.Broker.Addr)
 		if err != nil {
 			return err
@@ -121,9 +142,8 @@ func (r rig) expectNoSession(clientID string) {
 		keep := &paho.ConnectProperties{SessionExpiryInterval: new(uint32(3600))}
 		client := paho.NewClient(paho.ClientConfig{Conn: conn, EnableManualAcknowledgment: true})
 		connack, err := client.Connect(r.t.Context(), &paho.Connect{ClientID: clientID, Properties: keep})
-		if err == nil && connack.SessionPresent {
-			err = errors.New("it has")
-		}
+		present = err == nil && connack.SessionPresent
 		return err
 	}))
+	return present
 }
