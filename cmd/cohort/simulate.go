@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +39,8 @@ func newSimulateCommand() *cobra.Command {
 		Short: "Break a cohort of real processes, and check that it loses nothing",
 		Long: `Start brokers and member processes on loopback, send steady traffic, play a
 scenario of faults, and judge what happened. The brokers are Mosquitto if it is
-installed, and embedded ones otherwise. Exits 1 if a check fails.`,
+installed, and embedded ones otherwise. Exits 1 if a check fails, or if every
+scenario is skipped.`,
 		Example: `  cohort simulate --list
   cohort simulate coordinator-death-mid-window
   cohort simulate --all --config bridge.yaml --report report.html
@@ -127,6 +129,9 @@ func (s *simulation) run(ctx context.Context, binary string, out io.Writer) erro
 		if results[i].Rerun = s.rerun(r.Scenario); r.Status == scenario.Failed {
 			failures = append(failures, fmt.Errorf("%s failed: %s\n  to play it again: %s", r.Scenario, r.Reason, results[i].Rerun))
 		}
+	}
+	if !slices.ContainsFunc(results, func(r scenario.Result) bool { return r.Status != scenario.Skipped }) {
+		failures = append(failures, errors.New("nothing was checked: every scenario was skipped"))
 	}
 	run := simreport.Run{Seed: s.seed, Config: s.config, Notes: load.Notes, Passed: len(failures) == 0, Results: results}
 	if len(results) > 1 {

@@ -100,7 +100,7 @@ func TestSimulateRefusesBadArguments(t *testing.T) {
 	}
 }
 
-func TestAConfigWithNothingToWatchIsSkippedAndNotFailed(t *testing.T) {
+func TestAConfigWithNothingToWatchIsSkippedAndDoesNotPass(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "bridge.yaml")
 	must(t, os.WriteFile(file, []byte(`bridge: {id: plant}
@@ -112,5 +112,5 @@ routes: [{id: r, receiver_id: in, bindings: [a]}]
 `), 0o600))
 	simulation := launch(t, "simulate", "rolling-restart", "--config", file)
 	simulation.expect(`Skipped: .*binding "a" of route "r": a subscriber to # does not get its topic`)
-	simulation.expectExit(0)
+	simulation.expectExit(1)
 }
