@@ -22,8 +22,9 @@ func (p *Plane) advance() (busy bool) {
 	})
 	busy = p.govern(now)
 	needed := make(map[*session]bool, len(p.sessions))
+	unfed := p.unfedStreams(now)
 	for _, s := range p.sessions {
-		busy = p.advanceSession(s, now, needed) || busy
+		busy = p.advanceSession(s, now, needed, unfed) || busy
 	}
 	for identity, s := range p.sessions {
 		switch {
@@ -42,7 +43,7 @@ func (p *Plane) advance() (busy bool) {
 }
 
 // advanceSession steps a session's feeds, and marks the sessions that they still need.
-func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*session]bool) (busy bool) {
+func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*session]bool, unfed map[string]bool) (busy bool) {
 	_, verdict := s.judgeTwin()
 	e, state := s.state()
 	standby := p.standby(e)
@@ -76,7 +77,7 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 			if p.inherited(e, f) {
 				f.installed = false
 			}
-			mayLeave := verdict == twinNone || !f.installed || expired
+			mayLeave := verdict == twinNone && !e.feedsAny(f.sub.Key, unfed) || !f.installed || expired
 			if p.retireFeed(in, f, now, mayLeave, expired) {
 				gone = append(gone, f)
 			}
@@ -99,17 +100,6 @@ func (p *Plane) advanceSession(s *session, now time.Duration, needed map[*sessio
 		needed[s] = true
 	}
 	return in.pruneLanes(needed) || busy
-}
-
-// inherited reports whether a dropped subscription lives on in another session.
-func (p *Plane) inherited(e *endpoint, f *feed) bool {
-	bequeather, ok := e.Endpoint.(Bequeather)
-	if !ok || e.adoptedFrom != "" || !bequeather.Inheritable(f.sub.Key) {
-		return false
-	}
-	return slices.ContainsFunc(p.running.plan.endpoints, func(heir *endpoint) bool {
-		return slices.ContainsFunc(heir.feeds, func(planned *feedPlan) bool { return planned.sub.Key == f.sub.Key })
-	})
 }
 
 // retireFeed unsubscribes and drains a feed that the config has dropped, and reports when it is done with.

@@ -38,6 +38,7 @@ type duty struct {
 	holdsMessages bool
 	// droppedAt is when the config let go of the session for good, and zero while it has not.
 	droppedAt time.Duration
+	tenure    tenure
 }
 
 // govern opens and shuts sessions as the leases say, and reports whether any is still standing down.

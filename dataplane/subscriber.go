@@ -197,10 +197,18 @@ func (in *intake) watchDrain(f *feed, ending bool) (drained bool) {
 	return w.idle >= drainQuiet || w.bypassed >= drainLimit
 }
 
-func (in *intake) subscribed() bool {
+func (in *intake) subscribed() bool { return len(in.inactive()) == 0 }
+
+// inactive lists the planned subscriptions that the connection has not confirmed.
+func (in *intake) inactive() (keys []string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return !slices.ContainsFunc(in.feeds, func(f *feed) bool { return f.planned && !f.active })
+	for _, f := range in.feeds {
+		if f.planned && !f.active {
+			keys = append(keys, f.sub.Key)
+		}
+	}
+	return keys
 }
 
 // oldestUnsettled is the age of the oldest message that a route holds.

@@ -199,7 +199,9 @@ type Prober interface {
 // Bequeather is an Endpoint with subscriptions that the peer ties to no session. One that
 // the config moves to another session or address is not ended: the peer may be the same.
 type Bequeather interface {
-	Inheritable(key string) bool
+	// Inheritable also names the stream that such a subscription feeds. One that the config
+	// drops stays until those that it wants for that stream stand.
+	Inheritable(key string) (stream string, ok bool)
 }
 
 // Inspector is an Endpoint that can tell whether its peer keeps anything for its identity.

@@ -35,9 +35,9 @@ func parseBinding(key string) (b binding, ok bool) {
 }
 
 // Inheritable implements dataplane.Bequeather: a binding's mark names no session.
-func (*endpoint) Inheritable(key string) bool {
-	_, isBinding := parseBinding(key)
-	return isBinding
+func (*endpoint) Inheritable(key string) (queue string, ok bool) {
+	b, isBinding := parseBinding(key)
+	return b.Queue, isBinding
 }
 
 // mark tells our bindings from those of others. Arguments are part of a binding's

@@ -114,6 +114,34 @@ func (n node) testBindings(t *testing.T) {
 		b.Serve(withoutAMQP)
 		b.awaitUnbound("key")
 	})
+	t.Run("stay until another session has replaced them", func(t *testing.T) {
+		b, o := n.bound(t), planetest.NewOwnership()
+		b.Reopen(func(options *dataplane.Options) { options.MemberID, options.Ownership = "m", o })
+		b.Serve(b.document("a.*", "dropped"))
+		renamed := strings.NewReplacer("sessions: [{id: in,", "sessions: [{id: renamed, session_mode: exclusive,", "session_id: in,", "session_id: renamed,")
+		o.Set(dataplane.Lease{Key: "amqp091 renamed", Holder: "other", Token: 1, Ailing: true})
+		b.Run(renamed.Replace(b.document("a.#")), dataplane.Final)
+		b.AwaitForgotten(`dropped\"","` + b.queue.name) // the old session's consumer, which is listed after its bindings
+		b.expectBound("a.b")
+		o.Set(dataplane.Lease{Key: "amqp091 renamed", Holder: "m", Token: 2})
+		b.awaitUnbound("dropped")
+		b.expectBound("a.b")
+	})
+	t.Run("are made at once for a queue that was lost during a stop", func(t *testing.T) {
+		b := n.bound(t)
+		b.Serve(b.document("key"))
+		b.Restart()
+		must(b.queue.QueueDelete(b.queue.name, false, false, false))
+		b.Run(b.document("key"), dataplane.Final)
+		b.Await("it is ready, or refused", func() bool { return b.Session("in").Ready || b.Session("in").LastError != "" })
+		b.expectBound("key")
+	})
+	t.Run("are refused if the key cannot be sent", func(t *testing.T) {
+		b := n.bound(t)
+		if _, err := b.Build(b.document(strings.Repeat("k", 256))); err == nil || !strings.Contains(err.Error(), "255 bytes") {
+			t.Errorf("got %v", err)
+		}
+	})
 	t.Run("are each member's own", func(t *testing.T) {
 		b := n.bound(t)
 		other, _ := probed(t)

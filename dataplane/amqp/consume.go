@@ -80,11 +80,14 @@ func (c *conn) snapshot() []*consumer {
 func (c *conn) Subscribe(ctx context.Context, subs []dataplane.Subscription) []error {
 	results := make([]error, len(subs))
 	for i, sub := range subs {
-		switch settings := sub.Settings.(type) {
-		case *queue:
-			results[i] = classify(c.subscribe(ctx, sub.Key, settings))
-		case *binding:
-			results[i] = classify(c.bind(ctx, settings))
+		if q, isQueue := sub.Settings.(*queue); isQueue {
+			results[i] = classify(c.subscribe(ctx, sub.Key, q))
+		}
+	}
+	// Bindings come second, whatever their place in the list, since their queues may have been missing.
+	for i, sub := range subs {
+		if b, isBinding := sub.Settings.(*binding); isBinding {
+			results[i] = classify(c.bind(ctx, b))
 		}
 	}
 	return results

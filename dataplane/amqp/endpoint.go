@@ -112,6 +112,9 @@ func (e *endpoint) Subscriptions(r *config.Receiver) (subs []dataplane.Subscript
 		if to := &b.Subscription; to.Name != "" {
 			q := subs[at].Settings.(*queue)
 			q.Transient, to.RoutingKey = q.Transient || !to.Durable, cmp.Or(to.RoutingKey, topic.Topic)
+			if max(len(to.Name), len(to.RoutingKey)) > maxShortString {
+				return nil, errors.New("a subscription's exchange and routing key may each have up to 255 bytes")
+			}
 			draws := dataplane.Draw{Place: e.exchange(to.Name), Addresses: to.keys()}
 			subs = append(subs, dataplane.Subscription{Key: b.key(), QoS: 1, Draws: draws, Settings: b})
 		}
