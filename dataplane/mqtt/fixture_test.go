@@ -2,7 +2,6 @@ package mqtt_test
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"testing"
 
@@ -95,9 +94,7 @@ func (f *fixture) awaitHeld(count int) {
 func (f *fixture) expectAll() traffic.Tally {
 	f.t.Helper()
 	f.send(1) // any duplicate of the others comes before this one
-	ctx, cancel := context.WithTimeout(f.t.Context(), planetest.Patience)
-	defer cancel()
-	tally := f.stream.AwaitAll(ctx, f.sink)
+	tally := f.stream.AwaitAll(f.t.Context(), planetest.Patience, f.sink)
 	if letters := f.DLQ.Letters(); tally.Lost+tally.Reordered+len(letters) > 0 {
 		f.t.Fatalf("%+v, %d dead letters\n%+v", tally, len(letters), f.Status())
 	}

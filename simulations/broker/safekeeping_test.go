@@ -74,7 +74,7 @@ func TestResumingASessionLosesNothing(t *testing.T) {
 		must(t, collector.Reconnect(ctx))
 	}
 	stop()
-	if tally := stream.AwaitAll(ctx, collector); tally.Sent == 0 || tally.Lost != 0 {
+	if tally := stream.AwaitAll(ctx, time.Minute, collector); tally.Sent == 0 || tally.Lost != 0 {
 		t.Errorf("%+v", tally)
 	}
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/simulations/broker"
@@ -35,9 +33,7 @@ func startApart(t *testing.T, members ...string) (rig, *broker.Broker, *proxy.Pr
 
 func awaitAll(t *testing.T, stream *traffic.Stream, sink *traffic.Client) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	if tally := stream.AwaitAll(ctx, sink); tally.Lost > 0 {
+	if tally := stream.AwaitAll(t.Context(), harness.Patience, sink); tally.Lost > 0 {
 		t.Fatalf("%+v", tally)
 	}
 }

@@ -1,13 +1,11 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/cohort-bridge/cohort/coordinator/api/wire"
 	"github.com/cohort-bridge/cohort/simulations/broker"
@@ -158,9 +156,7 @@ func (r outboxRig) awaitDeadLetters(want int) {
 func (r outboxRig) expectDrainedInOrder() traffic.Tally {
 	r.t.Helper()
 	r.Gate.Heal()
-	ctx, cancel := context.WithTimeout(r.t.Context(), harness.Patience+time.Duration(*backlog)*time.Millisecond)
-	defer cancel()
-	tally := r.Stream.AwaitAll(ctx, r.Collector)
+	tally := r.Stream.AwaitAll(r.t.Context(), harness.Patience, r.Collector)
 	r.t.Logf("%+v", tally)
 	if tally.Sent == 0 || tally.Lost != 0 || tally.Reordered != 0 {
 		r.t.Fatalf("want every message, in order; got %+v", tally)

@@ -231,9 +231,9 @@ type Account struct {
 // Settle stops the traffic, waits for what is on its way, and counts.
 func (r *Rig) Settle(ctx context.Context) (Account, error) {
 	r.SetRate(0)
+	r.Stream.AwaitAll(ctx, stragglerPatience, r.Collector)
 	patient, cancel := context.WithTimeout(ctx, stragglerPatience)
 	defer cancel()
-	r.Stream.AwaitAll(patient, r.Collector)
 
 	// A duplicate may still be in a member's hands after every original has come.
 	var account Account

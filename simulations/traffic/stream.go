@@ -136,11 +136,15 @@ func (s *Stream) Tally(collectors ...*Client) Tally {
 	return t
 }
 
-// AwaitAll returns the tally once nothing is missing, or when the context ends.
-func (s *Stream) AwaitAll(ctx context.Context, collectors ...*Client) Tally {
-	for {
+// AwaitAll returns the tally once nothing is missing, the context ends, or nothing
+// new has come for silence. A slow machine must not pass for a loss.
+func (s *Stream) AwaitAll(ctx context.Context, silence time.Duration, collectors ...*Client) Tally {
+	for delivered, since := 0, time.Now(); ; {
 		t := s.Tally(collectors...)
-		if t.Lost == 0 || ctx.Err() != nil {
+		if t.Delivered > delivered {
+			delivered, since = t.Delivered, time.Now()
+		}
+		if t.Lost == 0 || ctx.Err() != nil || time.Since(since) > silence {
 			return t
 		}
 		time.Sleep(10 * time.Millisecond)
