@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	pieceBytes = 16 << 10
+	// pieceBytes leaves room for raft-boltdb's envelope, whose buffer would otherwise double past 16 KiB.
+	pieceBytes = 16<<10 - 256
 	// pieceBits are the low bits of a key, which number the pieces of one entry.
 	pieceBits = 16
 )
